@@ -51,7 +51,7 @@ cat <<END
 
 The run is in $dir. To see its curves and histograms:
 
-  pip install tensorboard 'setuptools<81'
+  pip install tensorboard
   tensorboard --logdir $(printf %q "$(realpath "$dir")")
 
 and open http://localhost:6006

@@ -90,7 +90,7 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
         raise UnreadableError(
             "a tensor inside a torch.func transform", "return it, and log it outside"
         )
-    with torch._C.DisableTorchFunctionSubclass():  # type: ignore[no-untyped-call]
+    with torch._C.DisableTorchFunctionSubclass():
         return torch.Tensor.detach(tensor)
 
 
