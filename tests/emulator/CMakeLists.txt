@@ -5,24 +5,32 @@ rankmeter_require(RANKMETER_NCCL_INCLUDE "NCCL's header for its tests" libnccl-d
 find_package(Boost QUIET COMPONENTS context)
 rankmeter_require(Boost_FOUND Boost.Context libboost-context-dev)
 
-rankmeter_library(rankmeter_emulator all_reduce.cpp api.cpp board.cpp devices.cpp events.cpp
-                  graphs.cpp grid.cpp launch.cpp loader.cpp memory.cpp memory_calls.cpp
-                  nccl_calls.cpp streams.cpp work.cpp)
-target_include_directories(rankmeter_emulator PUBLIC ${rankmeter_SOURCE_DIR}
-                                                     ${rankmeter_SOURCE_DIR}/tests)
-target_include_directories(rankmeter_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
-                                                            ${RANKMETER_NCCL_INCLUDE})
-target_link_libraries(rankmeter_emulator PRIVATE Boost::context Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(rankmeter_emulator INTERFACE LINKER:--wrap=dlopen LINKER:--export-dynamic
-                    LINKER:--undefined=__wrap_dlopen)
+# A shared library, so that torch and rankmeter can use one copy of it.
+add_library(cuda_emulator SHARED api.cpp board.cpp collectives.cpp devices.cpp driver.cpp events.cpp
+            graphs.cpp grid.cpp launch.cpp memory.cpp memory_calls.cpp nccl_calls.cpp pools.cpp
+            python_controls.cpp streams.cpp versioned_calls.cpp work.cpp)
+rankmeter_configure(cuda_emulator)
+target_include_directories(cuda_emulator PUBLIC ${rankmeter_SOURCE_DIR} ${rankmeter_SOURCE_DIR}/tests)
+target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
+                                                       ${RANKMETER_NCCL_INCLUDE})
+target_link_libraries(cuda_emulator PRIVATE Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+# Every access of a kernel comes here, and reads thread-local variables.
+target_compile_options(cuda_emulator PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
 # Inlining keeps the sanitizers out of the library code that the scheduler uses.
 set_source_files_properties(grid.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+if(RANKMETER_SANITIZE MATCHES address)
+  target_compile_definitions(cuda_emulator PRIVATE RANKMETER_EMULATOR_ASAN)
+elseif(RANKMETER_SANITIZE MATCHES thread)
+  target_compile_definitions(cuda_emulator PUBLIC RANKMETER_EMULATOR_TSAN)
+endif()
+
+# That, and the parts that must be in the same file as the code that is emulated.
+rankmeter_library(rankmeter_emulator loader.cpp)
+target_link_libraries(rankmeter_emulator PUBLIC cuda_emulator ${CMAKE_DL_LIBS})
+target_link_options(rankmeter_emulator INTERFACE LINKER:--wrap=dlopen
+                    LINKER:--undefined=__wrap_dlopen)
 if(NOT RANKMETER_SANITIZE)
   target_sources(rankmeter_emulator PRIVATE access_checks.cpp)
-elseif(RANKMETER_SANITIZE MATCHES address)
-  target_compile_definitions(rankmeter_emulator PRIVATE RANKMETER_EMULATOR_ASAN)
-elseif(RANKMETER_SANITIZE MATCHES thread)
-  target_compile_definitions(rankmeter_emulator PUBLIC RANKMETER_EMULATOR_TSAN)
 endif()
 
 add_subdirectory(self)

@@ -21,6 +21,7 @@ struct State {
 };
 
 thread_local Counters own_counters;
+thread_local std::int64_t own_calls = 0;
 thread_local bool calls_forbidden = false;
 thread_local cudaError_t last_error = cudaSuccess;
 
@@ -33,6 +34,8 @@ constexpr std::array error_names{
     RANKMETER_NAMED(cudaErrorInvalidConfiguration),
     RANKMETER_NAMED(cudaErrorInsufficientDriver),
     RANKMETER_NAMED(cudaErrorInvalidDevice),
+    RANKMETER_NAMED(cudaErrorNoKernelImageForDevice),
+    RANKMETER_NAMED(cudaErrorNotSupported),
     RANKMETER_NAMED(cudaErrorInvalidResourceHandle),
     RANKMETER_NAMED(cudaErrorIllegalState),
     RANKMETER_NAMED(cudaErrorNotReady),
@@ -70,6 +73,7 @@ void require(bool condition, cudaError_t error) {
 
 cudaError_t call_without_context(const std::function<void()>& body) {
   if (calls_forbidden) fail("a host function called CUDA");
+  ++own_calls;
   const std::lock_guard lock(big_lock());
   try {
     require_healthy_driver();
@@ -88,6 +92,18 @@ cudaError_t call(const std::function<void()>& body) {
   });
 }
 
+CUresult driver_call(const std::function<void()>& body) {
+  ++own_calls;
+  const std::lock_guard lock(big_lock());
+  if (!driver_is_initialised()) return CUDA_ERROR_NOT_INITIALIZED;
+  try {
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Refusal& refusal) {
+    return static_cast<CUresult>(refusal.error);  // The two number their errors alike.
+  }
+}
+
 void forbid_calls_on_this_thread() { calls_forbidden = true; }
 
 void count(std::int64_t Counters::* counter, std::int64_t amount) {
@@ -102,7 +118,7 @@ Counters operator-(const Counters& after, const Counters& before) {
   for (const auto counter :
        {&Counters::launches, &Counters::copies, &Counters::collectives, &Counters::all_reduces,
         &Counters::reduced_bytes, &Counters::allocations, &Counters::kernel_loads,
-        &Counters::blocking_calls, &Counters::nccl_aborts}) {
+        &Counters::blocking_calls, &Counters::nccl_aborts, &Counters::full_queues}) {
     change.*counter -= before.*counter;
   }
   return change;
@@ -115,6 +131,8 @@ Counters counters() {
 
 Counters thread_counters() { return own_counters; }
 
+std::int64_t thread_calls() { return own_calls; }
+
 Resources resources() {
   const std::lock_guard lock(big_lock());
   return held();
@@ -124,8 +142,15 @@ Resources resources() {
 
 using namespace rankmeter::emulator;
 
-cudaError_t cudaPeekAtLastError() { return last_error; }
-cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+cudaError_t cudaPeekAtLastError() {
+  ++own_calls;
+  return last_error;
+}
+
+cudaError_t cudaGetLastError() {
+  ++own_calls;
+  return std::exchange(last_error, cudaSuccess);
+}
 
 const char* cudaGetErrorName(cudaError_t error) {
   for (const auto& [known, name] : error_names) {

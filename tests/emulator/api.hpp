@@ -1,6 +1,7 @@
 // What every emulated call shares. One lock guards all of the emulator's state.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
@@ -13,6 +14,8 @@
 namespace rankmeter::emulator {
 
 inline constexpr int max_devices = 8;
+/// As reported, and not enforced. torch reserves that many addresses for each expandable segment.
+inline constexpr std::size_t memory_bytes = std::size_t{512} << 20U;
 
 /// State that is never destroyed, since CUDA may be called while the process exits.
 template <typename T>
@@ -38,12 +41,16 @@ void require(bool condition, cudaError_t error = cudaErrorInvalidValue);
 cudaError_t call(const std::function<void()>& body);
 cudaError_t call_without_context(const std::function<void()>& body);
 
+/// The same for the driver, whose calls initialise nothing and need cuInit or the runtime first.
+CUresult driver_call(const std::function<void()>& body);
+
 /// Marks a thread that runs a host function, where CUDA may not be called.
 void forbid_calls_on_this_thread();
 
 // These need the lock.
 int current_device();
 void make_context();
+bool driver_is_initialised();
 void require_healthy_driver();
 void count(std::int64_t Counters::* counter, std::int64_t amount = 1);
 Resources& held();

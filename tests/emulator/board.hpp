@@ -12,11 +12,15 @@
 
 namespace rankmeter::emulator {
 
-/// What every rank must say alike of an all-reduce.
+enum class Pattern : std::uint8_t { all_reduce, broadcast, all_gather };
+
+/// What every rank must say alike of a collective.
 struct Signature {
   std::size_t count = 0;
   ncclDataType_t type = ncclFloat64;
   ncclRedOp_t reduction = ncclSum;
+  Pattern pattern = Pattern::all_reduce;
+  int root = 0;
   std::size_t place_in_group = 0;
   std::size_t group_size = 0;
 

@@ -12,7 +12,7 @@
 
 namespace rankmeter::emulator {
 
-struct AllReduce {
+struct Collective {
   const void* from = nullptr;
   void* to = nullptr;
   Signature signature;
@@ -32,8 +32,8 @@ struct Communicator {
   bool polled = false;  ///< Whether ncclCommGetAsyncError has said that a call is in progress.
   bool closed = false;
   ncclResult_t state = ncclInProgress;
-  std::vector<AllReduce> to_issue{};  ///< A group that is in progress.
-  std::vector<std::shared_ptr<AllReduce>> unfinished{};
+  std::vector<Collective> to_issue{};  ///< A group that is in progress.
+  std::vector<std::shared_ptr<Collective>> unfinished{};
   Work last{};
 };
 
@@ -42,8 +42,8 @@ std::vector<std::shared_ptr<Communicator>>& communicators();
 
 std::size_t size_of(ncclDataType_t type);
 
-/// Queues an all-reduce on its stream, behind the communicator's earlier ones.
-void issue(const std::shared_ptr<Communicator>& communicator, const AllReduce& request);
+/// Queues a collective on its stream, behind the communicator's earlier ones.
+void issue(const std::shared_ptr<Communicator>& communicator, const Collective& request);
 
 /// From now on a thread runs each all-reduce that a peer has reached. Without it, a rank that
 /// waited for one would never get an answer from a rank that sits in MPI_Barrier.

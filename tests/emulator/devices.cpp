@@ -21,6 +21,7 @@ int initial_device_count() {
 }
 
 int device_count = initial_device_count();
+int compute_capability = 80;
 cudaError_t device_error = cudaSuccess;
 bool driver_initialised = false;
 std::array<bool, max_devices> contexts{};
@@ -31,10 +32,25 @@ void require_device(int device) {
   require(device >= 0 && device < device_count, cudaErrorInvalidDevice);
 }
 
-/// The driver's calls initialise nothing, which is why the product asks them about contexts.
-CUresult driver_call(const std::function<CUresult()>& body) {
-  const std::lock_guard lock(big_lock());
-  return driver_initialised ? body() : CUDA_ERROR_NOT_INITIALIZED;
+int attribute_of(int device, cudaDeviceAttr attribute) {
+  require_device(device);
+  switch (attribute) {
+    case cudaDevAttrMultiProcessorCount:
+      return multiprocessors;
+    case cudaDevAttrComputeCapabilityMajor:
+      return compute_capability / 10;
+    case cudaDevAttrComputeCapabilityMinor:
+      return compute_capability % 10;
+    case cudaDevAttrMemoryPoolsSupported:
+      return 1;
+    default:
+      return 0;  // The card has no other feature.
+  }
+}
+
+void print_bus(char* text, int length, int device) {
+  require_device(device);
+  std::snprintf(text, static_cast<std::size_t>(length), "0000:%02x:00.0", device);
 }
 
 }  // namespace
@@ -42,6 +58,8 @@ CUresult driver_call(const std::function<CUresult()>& body) {
 int current_device() { return selected; }
 
 void make_context() { contexts.at(selected) = context_is_current = true; }
+
+bool driver_is_initialised() { return driver_initialised; }
 
 void require_healthy_driver() {
   require(device_count > 0, cudaErrorInsufficientDriver);
@@ -58,6 +76,11 @@ void set_device_count(int count) {
 bool has_context(int device) {
   const std::lock_guard lock(big_lock());
   return contexts.at(device);
+}
+
+void set_compute_capability(int capability) {
+  const std::lock_guard lock(big_lock());
+  compute_capability = capability;
 }
 
 void set_device_error(cudaError_t error) {
@@ -85,35 +108,16 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  return call_without_context([&] {
-    require_device(device);
-    *properties = {};
-    std::snprintf(properties->name, sizeof properties->name, "Emulated GPU");
-    std::snprintf(properties->uuid.bytes, sizeof properties->uuid.bytes, "emulated-gpu-%c",
-                  '0' + device);
-    properties->major = 8;
-    properties->warpSize = 32;
-    properties->multiProcessorCount = multiprocessors;
-    properties->maxThreadsPerBlock = 1024;
-    properties->maxThreadsPerMultiProcessor = 1024;
-    properties->pciBusID = device;
-  });
-}
-
 cudaError_t cudaDeviceGetPCIBusId(char* text, int length, int device) {
-  return call_without_context([&] {
-    require_device(device);
-    std::snprintf(text, static_cast<std::size_t>(length), "0000:%02x:00.0", device);
-  });
+  return call_without_context([&] { print_bus(text, length, device); });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  return call_without_context([&] {
-    require_device(device);
-    if (attribute != cudaDevAttrMultiProcessorCount) fail("this device attribute is not emulated");
-    *value = multiprocessors;
-  });
+  return call_without_context([&] { *value = attribute_of(device, attribute); });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int /*device*/, int /*peer*/) {
+  return call_without_context([&] { *can = 0; });
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*, int,
@@ -125,10 +129,35 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   return call([&] { *blocks = blocks_per_multiprocessor; });
 }
 
+CUresult cuInit(unsigned /*flags*/) {
+  const std::lock_guard lock(big_lock());
+  driver_initialised = driver_initialised || device_count > 0;
+  return device_count > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return driver_call([&] {
+    require_device(ordinal);
     *device = ordinal;
-    return ordinal >= 0 && ordinal < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+  });
+}
+
+CUresult cuDeviceGetName(char* text, int length, CUdevice device) {
+  return driver_call([&] {
+    require_device(device);
+    std::snprintf(text, static_cast<std::size_t>(length), "Emulated GPU");
+  });
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
+  return driver_call([&] { print_bus(text, length, device); });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return driver_call([&] {
+    *value = attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+                 ? 1
+                 : attribute_of(device, static_cast<cudaDeviceAttr>(attribute));
   });
 }
 
@@ -136,7 +165,6 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* activ
   return driver_call([&] {
     *flags = 0;
     *active = contexts.at(device) ? 1 : 0;
-    return CUDA_SUCCESS;
   });
 }
 
@@ -144,7 +172,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return driver_call([&] {
     contexts.at(device) = true;
     *context = reinterpret_cast<CUcontext>(&contexts.at(device));
-    return CUDA_SUCCESS;
   });
 }
 
@@ -154,20 +181,18 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     selected = context_is_current
                    ? static_cast<int>(reinterpret_cast<bool*>(context) - contexts.data())
                    : 0;
-    return CUDA_SUCCESS;
   });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return driver_call([&] {
     *context = context_is_current ? reinterpret_cast<CUcontext>(&contexts.at(selected)) : nullptr;
-    return CUDA_SUCCESS;
   });
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
   return driver_call([&] {
+    require(context_is_current, cudaErrorDeviceUninitialized);
     *device = selected;
-    return context_is_current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
   });
 }

@@ -19,12 +19,13 @@ struct Counters {
   std::int64_t launches = 0;        ///< Kernels, captured ones too; not the replays of a graph.
   std::int64_t copies = 0;          ///< Copies and memsets.
   std::int64_t collectives = 0;     ///< NCCL groups. An all-reduce outside a group is one.
-  std::int64_t all_reduces = 0;     ///< Calls of ncclAllReduce.
+  std::int64_t all_reduces = 0;     ///< Calls of ncclAllReduce, or of another collective.
   std::int64_t reduced_bytes = 0;   ///< Their sizes.
   std::int64_t allocations = 0;     ///< Of device or pinned memory.
   std::int64_t kernel_loads = 0;    ///< First launches, or cudaFuncGetAttributes, of a kernel.
   std::int64_t blocking_calls = 0;  ///< Synchronisations, pageable copies, cudaMalloc, cudaFree...
   std::int64_t nccl_aborts = 0;
+  std::int64_t full_queues = 0;  ///< Calls that had to wait for room on their stream.
 
   bool operator==(const Counters&) const = default;
 };
@@ -33,6 +34,9 @@ Counters operator-(const Counters& after, const Counters& before);
 /// Of the whole process, and of the calling thread alone.
 Counters counters();
 Counters thread_counters();
+
+/// Calls of any kind that this thread has made to the runtime and the driver.
+std::int64_t thread_calls();
 
 /// What has been made and not yet released.
 struct Resources {
@@ -69,6 +73,17 @@ bool has_context(int device);
 
 /// Makes CUDA calls return `error`, as after a kernel's fault, until it is set to cudaSuccess.
 void set_device_error(cudaError_t error);
+
+/// Makes launches return `error`, as without code for the card, until it is set to cudaSuccess.
+void set_launch_error(cudaError_t error);
+
+/// What the driver says of itself and of the cards, as in 12020 and 75. No call goes by them.
+void set_driver_version(int version);
+void set_compute_capability(int capability);
+
+/// A call waits while its stream has this many unfinished operations. With 0, as at first, none
+/// does.
+void set_queue_depth(int operations);
 
 /// Makes allocations of device and pinned memory fail.
 void set_out_of_memory(bool out);

@@ -94,6 +94,11 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t on) {
   });
 }
 
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t handle, cudaStream_t on, unsigned flags) {
+  if (flags != cudaEventRecordDefault) fail("external event nodes are not emulated");
+  return cudaEventRecord(handle, on);
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t on, cudaEvent_t handle, unsigned flags) {
   return call([&] {
     if (flags != cudaEventWaitDefault) fail("external event nodes are not emulated");

@@ -80,6 +80,25 @@ void require_no_capture_on(int device, bool blocking_streams_only) {
       blocking_streams_only ? cudaErrorStreamCaptureImplicit : cudaErrorStreamCaptureUnsupported);
 }
 
+cudaError_t describe_capture(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                             unsigned long long* id, cudaGraph_t* graph) {
+  return call([&] {
+    const Stream& stream = find_stream(handle);
+    if (stream.legacy) {
+      // The question is refused, but spoils no capture.
+      for (const auto& capture : immortal<Captures>().open) {
+        require(!uses(*capture, stream.device, true), cudaErrorStreamCaptureImplicit);
+      }
+    }
+    *status = cudaStreamCaptureStatusNone;
+    if (!stream.capture) return;
+    *status = stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated
+                                          : cudaStreamCaptureStatusActive;
+    if (id != nullptr) *id = stream.capture->id;
+    if (graph != nullptr) *graph = stream.capture->graph;
+  });
+}
+
 }  // namespace rankmeter::emulator
 
 using namespace rankmeter::emulator;
@@ -96,6 +115,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mo
     auto& captures = immortal<Captures>();
     stream.capture = std::make_shared<Capture>(
         Capture{++captures.ids, mode, std::this_thread::get_id(), {&stream}});
+    stream.capture->graph = new CUgraph_st;
     captures.open.push_back(stream.capture);
   });
 }
@@ -112,6 +132,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
                 capture->thread == std::this_thread::get_id(),
             cudaErrorStreamCaptureWrongThread);
 
+    std::unique_ptr<CUgraph_st> made(capture->graph);
     const bool whole = joined(*capture);
     for (Stream* stream : std::exchange(capture->streams, {})) {
       stream->capture = nullptr;
@@ -120,33 +141,23 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
     std::erase(immortal<Captures>().open, capture);
     require(!capture->invalidated, cudaErrorStreamCaptureInvalidated);
     require(whole, cudaErrorStreamCaptureUnjoined);
-    *graph = new CUgraph_st{std::move(capture->nodes)};
-  });
-}
-
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status,
-                                     unsigned long long* id, cudaGraph_t* graph,
-                                     const cudaGraphNode_t** dependencies,
-                                     const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
-  return call([&] {
-    if (graph != nullptr || dependencies != nullptr) fail("a graph's nodes are not emulated");
-    const Stream& stream = find_stream(handle);
-    if (stream.legacy) {
-      // The question is refused, but spoils no capture.
-      for (const auto& capture : immortal<Captures>().open) {
-        require(!uses(*capture, stream.device, true), cudaErrorStreamCaptureImplicit);
-      }
-    }
-    *status = cudaStreamCaptureStatusNone;
-    if (!stream.capture) return;
-    *status = stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated
-                                          : cudaStreamCaptureStatusActive;
-    if (id != nullptr) *id = stream.capture->id;
+    made->nodes = std::move(capture->nodes);
+    *graph = made.release();
   });
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return cudaStreamGetCaptureInfo(stream, status);
+  return describe_capture(stream, status, nullptr, nullptr);
+}
+
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  if (nodes != nullptr) fail("a graph's nodes are not emulated");
+  return call([&] { *count = graph->nodes.size(); });
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* exec, cudaGraph_t graph,
+                                          unsigned long long flags) {
+  return cudaGraphInstantiate(exec, graph, flags);
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph,

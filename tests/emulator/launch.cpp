@@ -12,6 +12,8 @@ namespace {
 constexpr unsigned max_block_threads = 1024;
 constexpr std::size_t max_argument_bytes = 32764;
 
+cudaError_t launch_error = cudaSuccess;
+
 void load(const void* kernel) {
   using Loaded = std::set<std::pair<int, const void*>>;
   if (immortal<Loaded>().emplace(current_device(), kernel).second) count(&Counters::kernel_loads);
@@ -24,11 +26,17 @@ bool fits(dim3 size, dim3 limit) {
 
 }  // namespace
 
+void set_launch_error(cudaError_t error) {
+  const std::lock_guard lock(big_lock());
+  launch_error = error;
+}
+
 cudaError_t launch(const cudaLaunchConfig_t& config, BoundKernel kernel) {
   return call([&] {
     if (config.dynamicSmemBytes != 0 || config.numAttrs != 0) {
       fail("dynamic shared memory and launch attributes are not emulated");
     }
+    require(launch_error == cudaSuccess, launch_error);
     const dim3 threads = config.blockDim;
     require(fits(config.gridDim, {0x7fffffff, 65535, 65535}) && fits(threads, {1024, 1024, 64}) &&
                 threads.x * threads.y * threads.z <= max_block_threads,
@@ -49,6 +57,12 @@ cudaError_t launch(const cudaLaunchConfig_t& config, BoundKernel kernel) {
 }  // namespace rankmeter::emulator
 
 using namespace rankmeter::emulator;
+
+// What `<<<…>>>` begins with in code from nvcc, such as torch's. Any result but 0 skips the launch.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): CUDA's name
+extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t) {
+  return call([] { require(false, cudaErrorNotSupported); });
+}
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   return call([&] {

@@ -1,6 +1,6 @@
 // Stands in for NCCL and the driver where they are loaded at run time. The linker sends the
-// program's own calls of dlopen here (--wrap), and exports the emulator's functions from the
-// program, so that the machine's real libraries are out of reach whatever its search path.
+// program's own calls of dlopen here (--wrap), so that the machine's real libraries are out of
+// reach whatever its search path.
 #include <dlfcn.h>
 
 #include <string_view>
@@ -18,6 +18,6 @@ extern "C" void* __wrap_dlopen(const char* path, int flags) {
   if (nccl && nccl_fault() == NcclFault::missing) {
     return __real_dlopen("/dev/null/libnccl.so.2", RTLD_NOW);  // Fails, and sets dlerror.
   }
-  return nccl || driver ? __real_dlopen(nullptr, RTLD_NOW) : __real_dlopen(path, flags);
+  return __real_dlopen(nccl || driver ? "libcuda_emulator.so" : path, flags);
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -24,8 +24,16 @@ const Allocation* find_allocation(const void* address, std::size_t bytes = 1);
 /// Whether the address is or was device memory.
 bool is_device_address(const void* address);
 
+/// A pool's addresses, and those for cuMemMap, lie far below cudaMalloc's, as on hardware.
+enum class Source : std::uint8_t { pinned, device, pool };
+
 /// Fresh memory holds 0xff, which is NaN in every floating type.
-void* allocate(std::size_t bytes, bool pinned);
+void* allocate(std::size_t bytes, Source source);
+/// Addresses of a pool without memory, and fresh memory for some of them.
+void* reserve(std::size_t bytes);
+void back(void* address, std::size_t bytes);
+/// Ends the enclosing call unless an allocation of that sort begins there.
+void require_start_of_allocation(const void* address, bool pinned);
 void release(void* address);
 
 /// Device memory is mapped without access, but from when an operation exposes it until the end of

@@ -1,4 +1,5 @@
 // CUDA's calls that allocate, copy and describe memory.
+#include <algorithm>
 #include <cstring>
 
 #include "emulator/api.hpp"
@@ -12,14 +13,8 @@ cudaError_t allocate_now(void** address, std::size_t bytes, bool pinned) {
   return call([&] {
     require_no_capture_forbids();
     count(&Counters::blocking_calls);  // It may block on hardware. Tests must not rely on that.
-    *address = allocate(bytes, pinned);
+    *address = allocate(bytes, pinned ? Source::pinned : Source::device);
   });
-}
-
-void require_start_of_allocation(const void* address, bool pinned) {
-  const Allocation* found = find_allocation(address);
-  require(found != nullptr && found->pinned == pinned &&
-          found->begin == reinterpret_cast<std::uintptr_t>(address));
 }
 
 cudaError_t free_now(void* address, bool pinned) {
@@ -84,24 +79,6 @@ cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
 cudaError_t cudaFree(void* address) { return free_now(address, false); }
 cudaError_t cudaFreeHost(void* address) { return free_now(address, true); }
 
-cudaError_t cudaMallocAsync(void** address, size_t bytes, cudaStream_t stream) {
-  return call([&] {
-    if (find_stream(stream).capture) fail("allocation inside a graph is not emulated");
-    *address = allocate(bytes, false);
-  });
-}
-
-cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
-  return call([&] {
-    if (address == nullptr) return;
-    require_start_of_allocation(address, false);
-    enqueue(find_stream(stream), [address] {
-      release(address);
-      return true;
-    });
-  });
-}
-
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
   return call([&] {
     const Allocation* found = find_allocation(on_host);
@@ -124,10 +101,28 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   });
 }
 
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** answers,
+                                CUdeviceptr address) {
+  return driver_call([&] {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const Allocation* found = find_allocation(reinterpret_cast<const void*>(address));
+    for (unsigned i = 0; i < count; ++i) {
+      int& answer = *static_cast<int*>(answers[i]);
+      if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+        answer = found != nullptr ? found->device : CU_DEVICE_INVALID;
+      } else if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && found != nullptr) {
+        answer = found->pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+      } else {
+        answer = 0;
+      }
+    }
+  });
+}
+
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return call([&] {
-    *total = std::size_t{80} << 30U;
-    *free = *total - static_cast<std::size_t>(held().device_bytes);
+    *total = memory_bytes;
+    *free = *total - std::min(*total, static_cast<std::size_t>(held().device_bytes));
   });
 }
 

@@ -18,7 +18,7 @@ std::atomic<NcclFault> injected = NcclFault::none;
 struct Group {
   int depth = 0;
   Handle communicator;
-  std::vector<AllReduce> requests;
+  std::vector<Collective> requests;
   ncclResult_t error = ncclSuccess;
 };
 thread_local Group group;
@@ -60,7 +60,7 @@ ncclResult_t try_to_join(Communicator& own) {
 void proceed(const Handle& own) {
   if (own->state != ncclInProgress) return;
   own->state = own->joined ? ncclSuccess : try_to_join(*own);
-  for (const AllReduce& request : std::exchange(own->to_issue, {})) issue(own, request);
+  for (const Collective& request : std::exchange(own->to_issue, {})) issue(own, request);
 }
 
 ncclResult_t begin(const Handle& own) {
@@ -75,12 +75,12 @@ ncclResult_t end_group() {
   Group ended = std::exchange(group, {});
   if (ended.error != ncclSuccess || ended.requests.empty()) return ended.error;
   count(&Counters::collectives);
-  for (AllReduce& request : ended.requests) request.signature.group_size = ended.requests.size();
+  for (Collective& request : ended.requests) request.signature.group_size = ended.requests.size();
   ended.communicator->to_issue = std::move(ended.requests);
   return begin(ended.communicator);
 }
 
-ncclResult_t add_to_group(const Handle& own, AllReduce request) {
+ncclResult_t add_to_group(const Handle& own, Collective request) {
   if (own->state == ncclInProgress) fail("NCCL was called while an earlier call was in progress");
   if (group.communicator && group.communicator != own) {
     fail("a group over several communicators is not emulated");
@@ -96,7 +96,15 @@ ncclResult_t add_to_group(const Handle& own, AllReduce request) {
   return ncclSuccess;
 }
 
-/// Its all-reduces that are still queued end without a result.
+ncclResult_t submit(ncclComm_t handle, Collective request) {
+  request.fault = nccl_fault();
+  ncclGroupStart();
+  const ncclResult_t added = nccl_call([&] { return add_to_group(find(handle), request); });
+  const ncclResult_t ended = ncclGroupEnd();
+  return added != ncclSuccess ? added : ended;
+}
+
+/// Its collectives that are still queued end without a result.
 void forget(const Handle& own) {
   own->closed = true;
   own->unfinished.clear();
@@ -174,6 +182,20 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int ranks, ncclUniqueId id, in
   return ncclCommInitRankConfig(handle, ranks, id, rank, nullptr);
 }
 
+ncclResult_t ncclCommUserRank(ncclComm_t handle, int* rank) {
+  return nccl_call([&] {
+    *rank = find(handle)->rank;
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommCount(ncclComm_t handle, int* ranks) {
+  return nccl_call([&] {
+    *ranks = find(handle)->board->ranks();
+    return ncclSuccess;
+  });
+}
+
 ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
   return nccl_call([&] {
     const Handle own = find(handle);
@@ -198,12 +220,22 @@ ncclResult_t ncclGroupEnd() {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t handle, cudaStream_t stream) {
-  ncclGroupStart();
-  const ncclResult_t added = nccl_call([&] {
-    return add_to_group(find(handle), {from, to, {count, type, reduction}, stream, nccl_fault()});
-  });
-  const ncclResult_t ended = ncclGroupEnd();
-  return added != ncclSuccess ? added : ended;
+  return submit(handle, {from, to, {count, type, reduction}, stream});
+}
+
+ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return submit(handle, {from, to, {count, type, ncclSum, Pattern::broadcast, root}, stream});
+}
+
+ncclResult_t ncclBcast(void* buffer, size_t count, ncclDataType_t type, int root, ncclComm_t handle,
+                       cudaStream_t stream) {
+  return ncclBroadcast(buffer, buffer, count, type, root, handle, stream);
+}
+
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return submit(handle, {from, to, {count, type, ncclSum, Pattern::all_gather}, stream});
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t handle) {

@@ -12,6 +12,7 @@ namespace {
 
 struct Streams {
   std::uint64_t ids = 0;
+  std::size_t queue_depth = 0;
   std::map<cudaStream_t, std::unique_ptr<Stream>> all;
   std::array<Stream*, max_devices> legacy{};
   /// By device and stream: the blocking streams' work that the legacy stream has yet to follow.
@@ -49,6 +50,17 @@ std::vector<Work> queued_on(const Stream& stream) {
   return queued;
 }
 
+void await_room(Stream& stream) {
+  const auto full = [&] {
+    std::erase_if(stream.queue, [](const Work& work) { return work->done; });
+    const std::size_t depth = immortal<Streams>().queue_depth;
+    return depth > 0 && stream.queue.size() >= depth && !advance({stream.queue.front()});
+  };
+  if (!full()) return;
+  count(&Counters::full_queues);
+  while (full()) pause_unlocked();
+}
+
 /// A host function may block, so it gets a thread and holds up nothing but its stream.
 Body host_function(cudaHostFn_t function, void* data) {
   return [function, data, returned = std::shared_ptr<std::atomic<bool>>()]() mutable {
@@ -81,6 +93,11 @@ Stream& find_stream(cudaStream_t handle) {
 }
 
 Work enqueue(Stream& stream, Body body, std::vector<Work> after) {
+  if (!stream.capture) await_room(stream);
+  return enqueue_at_once(stream, std::move(body), std::move(after));
+}
+
+Work enqueue_at_once(Stream& stream, Body body, std::vector<Work> after) {
   if (stream.capture) {
     require(!stream.capture->invalidated, cudaErrorStreamCaptureInvalidated);
     auto& nodes = stream.capture->nodes;
@@ -91,6 +108,7 @@ Work enqueue(Stream& stream, Body body, std::vector<Work> after) {
   const bool blocking = stream.flags == cudaStreamDefault;
   if (blocking) after.push_back(legacy_stream(stream.device).last);
   stream.last = submit(std::move(body), stream.device, stream.id, after);
+  if (immortal<Streams>().queue_depth > 0) stream.queue.push_back(stream.last);
 
   auto& before_legacy = immortal<Streams>().before_legacy.at(stream.device);
   if (stream.legacy) {
@@ -99,6 +117,11 @@ Work enqueue(Stream& stream, Body body, std::vector<Work> after) {
     before_legacy[stream.id] = stream.last;
   }
   return stream.last;
+}
+
+void set_queue_depth(int operations) {
+  const std::lock_guard lock(big_lock());
+  immortal<Streams>().queue_depth = static_cast<std::size_t>(operations);
 }
 
 Gate::Gate(cudaStream_t stream) {
@@ -119,6 +142,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaStreamCreateWithFlags(stream, cudaStreamDefault);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return call([&] {
+    *least = 0;
+    *greatest = -1;
+  });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -27,6 +28,7 @@ struct Capture {
   std::vector<Stream*> streams;  ///< The origin, then those that joined. Empty after the end.
   std::vector<Node> nodes{};
   bool invalidated = false;
+  cudaGraph_t graph = nullptr;  ///< Empty until the end.
 };
 
 struct Stream {
@@ -35,6 +37,7 @@ struct Stream {
   unsigned flags = cudaStreamDefault;
   bool legacy = false;
   Work last{};
+  std::deque<Work> queue{};  ///< Kept only while `set_queue_depth` limits it.
   std::shared_ptr<Capture> capture{};
   std::vector<std::size_t> frontier{};  ///< The nodes that the next captured one follows.
 };
@@ -45,6 +48,12 @@ Stream& find_stream(cudaStream_t handle);
 /// Queues work behind the stream's own and `after`. During a capture it adds a node instead, and
 /// returns null. Each replay calls a copy of the body.
 Work enqueue(Stream& stream, Body body, std::vector<Work> after = {});
+/// The same, but it does not wait while the queue is full. NCCL leaves that to a helper thread.
+Work enqueue_at_once(Stream& stream, Body body, std::vector<Work> after = {});
+
+/// cudaStreamGetCaptureInfo. It takes the lock itself.
+cudaError_t describe_capture(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                             unsigned long long* id, cudaGraph_t* graph);
 
 // A call that these refuse also invalidates the captures in its way.
 

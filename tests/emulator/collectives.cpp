@@ -1,4 +1,4 @@
-// The all-reduce itself, and the checks that all ranks mean the same one.
+// The collectives themselves, and the checks that all ranks mean the same one.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -18,6 +18,10 @@ namespace {
 template <typename Visitor>
 auto visit_type(ncclDataType_t type, Visitor visitor) {
   switch (type) {
+    case ncclInt8:
+      return visitor(std::int8_t{});
+    case ncclUint8:
+      return visitor(std::uint8_t{});
     case ncclInt32:
       return visitor(std::int32_t{});
     case ncclInt64:
@@ -36,7 +40,7 @@ template <typename T>
 T combine(ncclRedOp_t reduction, T a, T b) {
   switch (reduction) {
     case ncclSum:
-      return a + b;
+      return static_cast<T>(a + b);
     case ncclMax:
       return b > a || std::isnan(a) ? b : a;
     case ncclMin:
@@ -46,7 +50,7 @@ T combine(ncclRedOp_t reduction, T a, T b) {
   }
 }
 
-Contribution& contribution(const Board& board, int rank, const AllReduce& request) {
+Contribution& contribution(const Board& board, int rank, const Collective& request) {
   return board.seat(rank).contributions.at(request.number % 2);
 }
 
@@ -80,7 +84,7 @@ void check_order(const Communicator& own, const Precedents& ours, const Preceden
 }
 
 /// How many ranks have reached the all-reduce. Fails if one of them means another.
-int arrivals(const Communicator& own, const AllReduce& request) {
+int arrivals(const Communicator& own, const Collective& request) {
   int arrived = 0;
   for (int rank = 0; rank < own.board->ranks(); ++rank) {
     if (own.board->seat(rank).posted <= request.number) continue;
@@ -103,7 +107,7 @@ void expose(const void* buffer, const Signature& signature) {
   expose_device_memory();
 }
 
-void post(const Communicator& own, const AllReduce& request) {
+void post(const Communicator& own, const Collective& request) {
   Contribution& mine = contribution(*own.board, own.rank, request);
   const std::size_t bytes = request.signature.count * size_of(request.signature.type);
   if (bytes > mine.data.size()) fail("all-reduces of over 32 MiB are not emulated");
@@ -117,7 +121,7 @@ void post(const Communicator& own, const AllReduce& request) {
   ++own.board->seat(own.rank).posted;
 }
 
-void reduce(const Board& board, const AllReduce& request) {
+void reduce(const Board& board, const Collective& request) {
   expose(request.to, request.signature);
   visit_type(request.signature.type, [&]<typename T>(T /*tag*/) {
     const auto values = [&](int rank) {
@@ -134,7 +138,20 @@ void reduce(const Board& board, const AllReduce& request) {
   });
 }
 
-bool try_to_finish(Communicator& own, const AllReduce& request) {
+/// For a broadcast and an all-gather.
+void distribute(const Board& board, const Collective& request) {
+  Signature whole = request.signature;
+  const std::size_t bytes = whole.count * size_of(whole.type);
+  const int givers = whole.pattern == Pattern::all_gather ? board.ranks() : 1;
+  whole.count *= static_cast<std::size_t>(givers);
+  expose(request.to, whole);
+  auto* to = static_cast<std::byte*>(request.to);
+  for (int rank = whole.root; rank < whole.root + givers; ++rank) {
+    to = std::copy_n(contribution(board, rank, request).data.begin(), bytes, to);
+  }
+}
+
+bool try_to_finish(Communicator& own, const Collective& request) {
   if (own.closed) return true;
   if (request.fault == NcclFault::async_error) own.state = ncclSystemError;
   if (request.fault == NcclFault::async_error || request.fault == NcclFault::never_finishes) {
@@ -142,7 +159,7 @@ bool try_to_finish(Communicator& own, const AllReduce& request) {
   }
   if (own.board->seat(own.rank).posted == request.number) post(own, request);
   if (arrivals(own, request) < own.board->ranks()) return false;
-  reduce(*own.board, request);
+  (request.signature.pattern == Pattern::all_reduce ? reduce : distribute)(*own.board, request);
   own.unfinished.erase(own.unfinished.begin());
   return true;
 }
@@ -151,7 +168,7 @@ void answer_peers() {
   const std::lock_guard lock(big_lock());
   for (const auto& own : communicators()) {
     if (own->unfinished.empty()) continue;
-    const std::shared_ptr<AllReduce> next = own->unfinished.front();
+    const std::shared_ptr<Collective> next = own->unfinished.front();
     if (arrivals(*own, *next) > 0) advance({next->work.lock()});
   }
 }
@@ -166,11 +183,11 @@ std::size_t size_of(ncclDataType_t type) {
   return visit_type(type, [](auto value) { return sizeof value; });
 }
 
-void issue(const std::shared_ptr<Communicator>& communicator, const AllReduce& request) {
+void issue(const std::shared_ptr<Communicator>& communicator, const Collective& request) {
   Stream& stream = find_stream(request.stream);
   if (stream.capture) fail("NCCL inside a graph is not emulated");
   if (stream.device != communicator->device) fail("an all-reduce is on another device's stream");
-  const auto queued = std::make_shared<AllReduce>(request);
+  const auto queued = std::make_shared<Collective>(request);
   std::size_t used = 0;
   for (const auto& other : communicators()) {
     if (other == communicator || other->device != communicator->device) continue;
@@ -180,8 +197,8 @@ void issue(const std::shared_ptr<Communicator>& communicator, const AllReduce& r
   }
   queued->number = communicator->board->seat(communicator->rank).issued++;
   communicator->unfinished.push_back(queued);
-  communicator->last =
-      enqueue(stream, [=] { return try_to_finish(*communicator, *queued); }, {communicator->last});
+  communicator->last = enqueue_at_once(
+      stream, [=] { return try_to_finish(*communicator, *queued); }, {communicator->last});
   queued->work = communicator->last;
 }
 
