@@ -8,8 +8,11 @@
 namespace rankmeter {
 
 detail::Backends detail::default_backends() {
-  return {
-      .open_sinks = open_sinks, .open_device = open_cuda_device, .print_warning = print_warning};
+  return {.open_sinks = open_sinks,
+          .open_device = open_cuda_device,
+          .locate_memory = locate_cuda_memory,
+          .identify_device = identify_cuda_device,
+          .print_warning = print_warning};
 }
 
 Logger::Logger(Options options, std::shared_ptr<Communicator> communicator)

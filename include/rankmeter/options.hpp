@@ -47,7 +47,7 @@ struct Options {
   /// Called on the primary, from a thread of its own, at most once in 120 minutes for each meter.
   std::function<void(const Alert&)> on_alert{};
   Transport transport = Transport::automatic;
-  /// A CUDA device. By default the current one if the process has initialised CUDA, else none.
+  /// A CUDA device. By default the current one if it has a context, else the first device value's.
   std::optional<int> device{};
   std::optional<Preset> preset{};
   /// More sinks, beside the three below.

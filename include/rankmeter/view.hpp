@@ -31,6 +31,8 @@ struct View {
   std::array<std::int64_t, max_dims> shape{};
   std::array<std::int64_t, max_dims> strides{};  ///< In elements; may be zero or negative.
   std::shared_ptr<const void> owner{};           ///< Optional: keeps a temporary alive.
+  /// Optional: the CUDA device that holds the elements. It is trusted, and saves a query of `data`.
+  std::optional<int> device{};
 
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const {

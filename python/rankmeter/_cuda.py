@@ -1,7 +1,6 @@
 """What torch knows of the GPU. Nothing here imports torch or initialises CUDA."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from ._core import GpuMemory
@@ -27,31 +26,27 @@ def device_index(device: object) -> Any:
 
 
 def current_device() -> int | None:
+    """It may have no context yet: before torch 2.8, `set_device(0)` makes none."""
     torch = _torch_in_use()
     return torch.cuda.current_device() if torch else None
 
 
-def current_stream(device: int | None) -> int | None:
-    """torch's current stream on that device, by default on its current one."""
+def current_stream(device: int) -> int | None:
+    """torch's current stream on that device."""
     if not (torch := _torch_in_use()):
         return None
     # The public call builds a Stream object, at some microseconds a step.
-    raw: int = torch._C._cuda_getCurrentRawStream(current_device() if device is None else device)
+    raw: int = torch._C._cuda_getCurrentRawStream(device)
     return raw
 
 
-def allocator_memory(device: int | None) -> Callable[[], GpuMemory] | None:
-    """Reads torch's allocator on that device, if torch uses CUDA. Peaks are never reset."""
-    torch = _torch_in_use()
-    if not torch or device is None or device == NO_DEVICE:
-        return None
-
-    def read() -> GpuMemory:
-        stats = torch.cuda.memory_stats_as_nested_dict(device)
-        return GpuMemory(
-            peak_allocated_bytes=stats["allocated_bytes"]["all"]["peak"],
-            peak_reserved_bytes=stats["reserved_bytes"]["all"]["peak"],
-            reserved_bytes=stats["reserved_bytes"]["all"]["current"],
-        )
-
-    return read
+def allocator_memory(device: int) -> GpuMemory:
+    """The figures of torch's allocator on that device, if torch uses CUDA. No peak is reset."""
+    if not (torch := _torch_in_use()):
+        return GpuMemory()
+    stats = torch.cuda.memory_stats_as_nested_dict(device)
+    return GpuMemory(
+        peak_allocated_bytes=stats["allocated_bytes"]["all"]["peak"],
+        peak_reserved_bytes=stats["reserved_bytes"]["all"]["peak"],
+        reserved_bytes=stats["reserved_bytes"]["all"]["current"],
+    )

@@ -38,7 +38,7 @@ class Logger:
         on_alert: Called on the primary, from a thread of its own, at most once in 120 minutes for
             each meter.
         transport: What carries a flush. "host" never holds up a device.
-        device: By default the current CUDA device if the process has initialised CUDA, else none.
+        device: By default the current CUDA device if it is in use, else the first CUDA value's.
         preset: The schedule, tags and lines of another logger.
         sinks: More sinks, beside TensorBoard, JSON lines and the console.
         spread: Draws each meter's minimum and maximum in TensorBoard, beside its mean.
@@ -79,7 +79,6 @@ class Logger:
         if len({id(sink) for sink in sinks}) < len(sinks):
             raise ValueError("sinks holds the same sink twice")
         index = _cuda.device_index(device)
-        self._device = _cuda.current_device() if index is None else index
         options: dict[str, object] = {
             "dir": dir,
             "every": every,
@@ -97,10 +96,13 @@ class Logger:
             "console": console,
             "spread": spread,
             "histograms_every": histograms_every,
-            "gpu_memory": gpu_memory or _cuda.allocator_memory(self._device),
+            "gpu_memory": gpu_memory,
         }
         link = find_link(group, float(timeout), self._on_demand)
-        self._native = _core.Logger(options, link, self._on_demand)
+        selected = _cuda.current_device() if index is None else None
+        self._native = _core.Logger(
+            options, link, self._on_demand, selected, _cuda.allocator_memory
+        )
         _dynamo.exempt([*vars(Logger).values(), _values.resolve, _dynamo.exempt])
         self._process = os.getpid()
         # This also keeps the logger from the garbage collector, whose timing differs between ranks.
@@ -249,8 +251,8 @@ class Logger:
             self._forget()
 
     def _stream(self, stream: Stream | None) -> Stream | None:
-        if stream is None and self._native.has_device():
-            return _cuda.current_stream(self._device)
+        if stream is None and (device := self._native.device()) is not None:
+            return _cuda.current_stream(device)
         return stream
 
     def _leave(self, failed: bool = False) -> None:

@@ -60,11 +60,14 @@ Report result(const Flush& flush, nb::handle timeout) {
 
 class BoundLogger {
  public:
-  BoundLogger(const nb::dict& keywords, nb::handle link, bool on_demand)
+  BoundLogger(const nb::dict& keywords, nb::handle link, bool on_demand,
+              std::optional<int> selected_device, nb::handle allocator_memory)
       : members_(nb::getattr(link, "members", nb::none())) {
     Options options = to_options(keywords);
     std::shared_ptr<Communicator> communicator = to_communicator(link);
     detail::Backends backends = detail::default_backends();
+    backends.selected_device = selected_device;
+    backends.allocator_memory = Callback<GpuMemory>(allocator_memory);
     backends.on_demand = on_demand;
     if (on_demand) backends.open_sinks = detail::open_sinks_to_append;
     interruptibly([&] {
@@ -120,12 +123,12 @@ class BoundLogger {
       const bool merged = meter == nullptr || meter->meter.reduce();
       const Argument& argument = arguments.emplace_back(value, Purpose{text, merged, members_});
       named.push_back({text, argument.value()});
-      slow = slow || argument.is_large();
+      slow = slow || argument.may_take_long();
     }
     const Argument times(weight, {named.empty() ? "weight" : named.front().name});
     {
       std::optional<WithoutGil> released;
-      if (slow || !new_names.empty()) released.emplace();
+      if (slow || times.may_take_long() || !new_names.empty()) released.emplace();
       logger().write(named, times.value());
     }
     for (const nb::handle name : new_names) meter(name, nb::none(), {});
@@ -153,7 +156,7 @@ class BoundLogger {
     const std::string_view text = to_name(name);
     const std::optional<Stream> queue = to_stream(stream);
     const WithoutGil released;
-    return {queue ? logger().timer(text, *queue) : logger().timer(text)};
+    return {queue ? logger().timer(text, *queue) : logger().timer(text), queue.has_value()};
   }
 
  private:
@@ -173,7 +176,7 @@ class BoundLogger {
   }
 
   nb::object members_;
-  nb::dict meters_;  // By name. A write to one of these cannot wait, so it keeps the GIL.
+  nb::dict meters_;  // By name. A host write to one of these cannot wait, so it keeps the GIL.
   std::optional<Logger> logger_;
 };
 
@@ -183,7 +186,7 @@ void bind_access(nb::class_<BoundLogger>& logger) {
       .def(
           "leave", [](BoundLogger& self, bool failed) { Access::leave(self.logger(), failed); },
           nb::call_guard<WithoutGil>())
-      .def("has_device", [](BoundLogger& self) { return Access::has_device(self.logger()); })
+      .def("device", [](BoundLogger& self) { return Access::device(self.logger()); })
       .def_static(
           "flush_only",
           [](const BoundMeter& meter, nb::handle step, nb::handle stream) {
@@ -215,7 +218,9 @@ void bind_logger(nb::module_& module) {
   const auto any = nb::arg().none();
   const nb::call_guard<WithoutGil> waits;
   nb::class_<BoundLogger> logger(module, "Logger", nb::is_final());
-  logger.def(nb::init<const nb::dict&, nb::handle, bool>(), nb::arg(), any, nb::arg())
+  logger
+      .def(nb::init<const nb::dict&, nb::handle, bool, std::optional<int>, nb::handle>(), nb::arg(),
+           any, nb::arg(), any, nb::arg())
       .def_prop_ro("rank", [](BoundLogger& self) { return self.logger().rank(); })
       .def_prop_ro("world_size", [](BoundLogger& self) { return self.logger().world_size(); })
       .def("meter", &BoundLogger::meter, any, any, any)

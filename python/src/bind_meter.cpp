@@ -57,8 +57,21 @@ void BoundMeter::write(nb::handle value, nb::handle weight) const {
   const Argument values(value, {meter.name(), meter.reduce(), members});
   const Argument times(weight, {meter.name()});
   std::optional<WithoutGil> released;
-  if (values.is_large()) released.emplace();
+  if (values.may_take_long() || times.may_take_long()) released.emplace();
   meter.write(values.value(), times.value());
+}
+
+BoundTimer::~BoundTimer() {
+  if (!on_stream) return;
+  const WithoutGil released;
+  const Timer ending = std::move(timer);
+}
+
+void BoundTimer::stop() {
+  Timer ending = std::move(timer);  // Under the GIL, so that only one thread gets it.
+  std::optional<WithoutGil> released;
+  if (std::exchange(on_stream, false)) released.emplace();
+  ending.stop();
 }
 
 void bind_meter(nb::module_& module) {
@@ -67,7 +80,7 @@ void bind_meter(nb::module_& module) {
       "A cheap handle to one named meter. Its calls are local and thread-safe, and never wait.");
   meter.def("write", &BoundMeter::write, "value"_a.none(), "weight"_a.none() = 1)
       .def(
-          "reset", [](const BoundMeter& self) { self.meter.reset(); },
+          "reset", [](const BoundMeter& self) { self.meter.reset(); }, nb::call_guard<WithoutGil>(),
           "Forgets this rank's values in the window, but not that any was non-finite.")
       .def_prop_ro("name", [](const BoundMeter& self) { return self.meter.name(); })
       .def_prop_ro("kind",
@@ -85,9 +98,7 @@ void bind_meter(nb::module_& module) {
 
   nb::class_<BoundTimer>(module, "Timer", nb::is_final(),
                          "A scope that writes its seconds to a meter.")
-      .def(
-          "stop", [](BoundTimer& self) { self.timer.stop(); },
-          "Ends the timing before the scope does. Never waits.")
+      .def("stop", &BoundTimer::stop, "Ends the timing before the scope does. Never waits.")
       .def("__enter__",
            [](nb::object self) {
              if (std::exchange(nb::cast<BoundTimer&>(self).entered, true)) {
@@ -95,7 +106,7 @@ void bind_meter(nb::module_& module) {
              }
              return self;
            })
-      .def("__exit__", [](BoundTimer& self, const nb::args&) { self.timer.stop(); });
+      .def("__exit__", [](BoundTimer& self, const nb::args&) { self.stop(); });
 }
 
 }  // namespace rankmeter::python

@@ -21,10 +21,6 @@ bool on_device(const DLTensor& tensor) {
   return tensor.device.device_type == cuda_memory || tensor.device.device_type == managed_memory;
 }
 
-const std::byte* first_element(const DLTensor& tensor) {
-  return static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
-}
-
 constexpr int key(Code code, int bits) { return static_cast<int>(code) << 8 | bits; }
 
 std::optional<DType> dtype_of(nb::dlpack::dtype type) {
@@ -53,6 +49,8 @@ std::optional<View> view_of(const DLTensor& tensor, Stream stream) {
   const std::optional<DType> dtype = dtype_of(tensor.dtype);
   if (!dtype || !(on_host(tensor) || on_device(tensor)) || tensor.ndim > View::max_dims) return {};
   View view{.dtype = *dtype, .on_device = on_device(tensor), .stream = stream, .dims = tensor.ndim};
+  // Managed memory has no device of its own.
+  if (tensor.device.device_type == cuda_memory) view.device = tensor.device.device_id;
   std::int64_t elements = 1;
   for (auto i = static_cast<std::size_t>(tensor.ndim); i-- > 0;) {
     view.shape[i] = tensor.shape[i];
@@ -63,12 +61,6 @@ std::optional<View> view_of(const DLTensor& tensor, Stream stream) {
   if (tensor.data == nullptr) return {};  // A wrapper or a lazy zero, which has no memory.
   view.data = first_element(tensor);
   return view;
-}
-
-bool describe(nb::handle object, const ExchangeApi& api, DLTensor& tensor) {
-  if (api.describe(object.ptr(), &tensor) == 0) return true;
-  PyErr_Clear();
-  return false;
 }
 
 template <typename T>
@@ -89,9 +81,18 @@ const ExchangeApi* exchange_api(nb::handle type) {
   return api != nullptr && api->describe != nullptr ? api : nullptr;
 }
 
-std::optional<View> view_of(nb::handle object, const ExchangeApi& api) {
+std::optional<DLTensor> describe(nb::handle object, const ExchangeApi& api) {
   DLTensor tensor;
-  if (!describe(object, api, tensor)) return {};
+  if (api.describe(object.ptr(), &tensor) == 0) return tensor;
+  PyErr_Clear();
+  return {};
+}
+
+const std::byte* first_element(const DLTensor& tensor) {
+  return static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+std::optional<View> view_of(const DLTensor& tensor, const ExchangeApi& api) {
   void* stream = nullptr;
   if (on_device(tensor) && api.current_stream(cuda_memory, tensor.device.device_id, &stream) != 0) {
     throw nb::python_error();
@@ -106,11 +107,8 @@ std::optional<View> view_of(nb::handle capsule, Stream stream) {
   return view_of(*static_cast<const DLTensor*>(tensor), stream);
 }
 
-std::optional<double> number_of(nb::handle object, const ExchangeApi& api) {
-  DLTensor tensor;
-  if (!describe(object, api, tensor) || !on_host(tensor)) return {};
-  constexpr std::uintptr_t lowest_mapped = 1U << 22U;  // Below it lie offsets from no memory.
-  if (reinterpret_cast<std::uintptr_t>(tensor.data) < lowest_mapped) return {};
+std::optional<double> number_of(const DLTensor& tensor) {
+  if (!on_host(tensor)) return {};
   for (int i = 0; i < tensor.ndim; ++i) {
     if (tensor.shape[i] != 1) return {};
   }

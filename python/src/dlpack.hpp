@@ -28,12 +28,17 @@ struct ExchangeApi {
 /// The type's table of major version 1, if it has one that can describe a tensor.
 const ExchangeApi* exchange_api(nb::handle type);
 
-/// The object's elements, on their producer's current stream, unless we cannot read them in place.
-std::optional<View> view_of(nb::handle object, const ExchangeApi& api);
+/// Nothing if the producer refuses.
+std::optional<DLTensor> describe(nb::handle object, const ExchangeApi& api);
+
+const std::byte* first_element(const DLTensor& tensor);
+
+/// The tensor's elements, on their producer's current stream, unless we cannot read them in place.
+std::optional<View> view_of(const DLTensor& tensor, const ExchangeApi& api);
 /// The same for a "dltensor" capsule, which the view does not keep alive.
 std::optional<View> view_of(nb::handle capsule, Stream stream);
 
-/// The value of a tensor that is one host element of a common type.
-std::optional<double> number_of(nb::handle object, const ExchangeApi& api);
+/// The value of a tensor that is one host element of a common type, and has memory.
+std::optional<double> number_of(const DLTensor& tensor);
 
 }  // namespace rankmeter::python

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "bindings.hpp"
 #include "rankmeter/meter.hpp"
 #include "values.hpp"
@@ -16,7 +18,15 @@ struct BoundMeter {
 
 /// `rankmeter.Timer`.
 struct BoundTimer {
+  BoundTimer(Timer running, bool with_stream) : timer(std::move(running)), on_stream(with_stream) {}
+  BoundTimer(BoundTimer&& other) noexcept
+      : timer(std::move(other.timer)), on_stream(std::exchange(other.on_stream, false)) {}
+  ~BoundTimer();
+
+  void stop();
+
   Timer timer;
+  bool on_stream;  ///< Its end has yet to queue an event, which may wait as a launch may.
   bool entered = false;
 };
 

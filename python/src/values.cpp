@@ -12,13 +12,19 @@
 namespace rankmeter::python {
 namespace {
 
+/// Two functions of libtorch that take an `at::Tensor`. Each reads one field, while the method of
+/// the same name costs as much as all the rest of a write.
+struct Native {
+  bool (*is_neg)(const void* tensor) = nullptr;
+  int (*storage_offset)(const void* tensor, std::int64_t* elements) = nullptr;
+};
+
 /// What we know of torch, from its first tensor on. The references are never dropped.
 struct Torch {
   PyObject* tensor_type = nullptr;
   PyObject* parameter_type = nullptr;
   const ExchangeApi* api = nullptr;  // From torch 2.10 on.
-  bool (*native_is_neg)(const void* tensor) = nullptr;
-  PyObject* is_neg = nullptr;
+  std::optional<Native> native;
   PyObject* is_cpu = nullptr;
   PyObject* ndim = nullptr;
   PyObject* item = nullptr;
@@ -32,19 +38,20 @@ bool is_plain_tensor(PyObject* object) {
 /// The `at::Tensor` that follows the object's header.
 const void* payload(nb::handle tensor) { return tensor.ptr() + 1; }
 
-/// The C++ function behind `Tensor.is_neg`, if this torch has it and lays its objects out as we
-/// expect. It tests one bit, while the method releases the GIL and costs as much as all the rest.
-auto find_native_is_neg(nb::handle plain, nb::handle negated) -> bool (*)(const void*) {
+/// Nothing unless this torch has them, and lays its objects out as we expect.
+std::optional<Native> find_native(nb::handle plain, nb::handle negated) {
   void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return nullptr;
-  const auto is_neg =
-      reinterpret_cast<bool (*)(const void*)>(dlsym(library, "_ZN2at6native6is_negERKNS_6TensorE"));
+  if (library == nullptr) return {};
+  const Native native{reinterpret_cast<decltype(Native::is_neg)>(
+                          dlsym(library, "_ZN2at6native6is_negERKNS_6TensorE")),
+                      reinterpret_cast<decltype(Native::storage_offset)>(
+                          dlsym(library, "aoti_torch_get_storage_offset"))};
   std::uintptr_t first_word = 0;
   std::memcpy(&first_word, payload(plain), sizeof first_word);
-  const bool works = is_neg != nullptr &&
+  const bool works = native.is_neg != nullptr && native.storage_offset != nullptr &&
                      nb::int_(first_word).equal(nb::getattr(plain, "_cdata", nb::none())) &&
-                     !is_neg(payload(plain)) && is_neg(payload(negated));
-  return works ? is_neg : nullptr;
+                     !native.is_neg(payload(plain)) && native.is_neg(payload(negated));
+  return works ? std::optional(native) : std::nullopt;
 }
 
 /// A new reference, or none and no error.
@@ -53,16 +60,18 @@ nb::object quietly(PyObject* result) {
   return nb::steal(result);
 }
 
-/// DLPack has no word for torch's lazy negation, so such a view would arrive with the wrong sign.
-bool may_be_negated(PyObject* tensor) {
-  if (torch.native_is_neg != nullptr) return torch.native_is_neg(payload(tensor));
-  return !quietly(PyObject_CallMethodNoArgs(tensor, torch.is_neg)).is(Py_False);
-}
-
-/// A view of a storage that was resized to nothing, as FSDP leaves them, has its offset for an
-/// address. Real memory seldom lies that low.
-bool may_be_freed(const View& view) {
-  return reinterpret_cast<std::uintptr_t>(view.data) < std::uint64_t{1} << 40U;
+/// Nothing for a tensor whose memory does not hold its values, for which DLPack has no word. A
+/// lazily negated one would have the wrong sign. A view of a storage that was resized to nothing,
+/// as FSDP leaves them, has its offset for an address, which may look like any other.
+std::optional<DLTensor> describe_plain(PyObject* object) {
+  if (torch.api == nullptr || !torch.native || torch.native->is_neg(payload(object))) return {};
+  const std::optional<DLTensor> tensor = describe(object, *torch.api);
+  std::int64_t offset = 0;
+  if (!tensor || tensor->data == nullptr) return {};
+  if (torch.native->storage_offset(payload(object), &offset) != 0) return {};
+  const bool freed =
+      reinterpret_cast<std::intptr_t>(first_element(*tensor)) == offset * (tensor->dtype.bits / 8);
+  return freed ? std::nullopt : tensor;
 }
 
 std::optional<double> plain_number(PyObject* object) {
@@ -94,7 +103,7 @@ std::optional<Value> read_resolved(nb::handle object) {
   } else if (PyTuple_CheckExact(object.ptr())) {
     view = view_of(object[0], to_stream(object[1]).value_or(nullptr));
   } else if (const ExchangeApi* api = exchange_api(object.type())) {
-    view = view_of(object, *api);
+    if (const auto tensor = describe(object, *api)) view = view_of(*tensor, *api);
   }
   if (!view) return {};
   return Value(std::move(*view));
@@ -108,8 +117,9 @@ Argument::Argument(nb::handle object, const Purpose& purpose) : owner_(nb::borro
     value_ = *number;
     return;
   }
-  if (torch.api != nullptr && is_plain_tensor(object.ptr()) && !may_be_negated(object.ptr())) {
-    if (auto view = view_of(object, *torch.api); view && !may_be_freed(*view)) {
+  if (const auto tensor =
+          is_plain_tensor(object.ptr()) ? describe_plain(object.ptr()) : std::nullopt) {
+    if (auto view = view_of(*tensor, *torch.api)) {
       value_ = std::move(*view);
       return;
     }
@@ -129,17 +139,17 @@ Argument::Argument(nb::handle object, const Purpose& purpose) : owner_(nb::borro
   value_ = std::move(*value);
 }
 
-bool Argument::is_large() const {
+bool Argument::may_take_long() const {
   constexpr std::int64_t large = 1 << 16;  // Some tens of microseconds.
   const View* view = value_.view();
-  return view != nullptr && !view->on_device && view->size() >= large;
+  return view != nullptr && (view->on_device || view->size() >= large);
 }
 
 std::optional<double> quick_number(PyObject* object) noexcept {
   if (!is_plain_tensor(object)) return plain_number(object);
   if (torch.api == nullptr) return number_by_item(object);
-  if (may_be_negated(object)) return {};
-  return number_of(object, *torch.api);
+  const std::optional<DLTensor> tensor = describe_plain(object);
+  return tensor ? number_of(*tensor) : std::nullopt;
 }
 
 void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle plain,
@@ -147,8 +157,7 @@ void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle p
   torch = {.tensor_type = tensor_type.inc_ref().ptr(),
            .parameter_type = parameter_type.inc_ref().ptr(),
            .api = exchange_api(tensor_type),
-           .native_is_neg = find_native_is_neg(plain, negated),
-           .is_neg = PyUnicode_InternFromString("is_neg"),
+           .native = find_native(plain, negated),
            .is_cpu = PyUnicode_InternFromString("is_cpu"),
            .ndim = PyUnicode_InternFromString("ndim"),
            .item = PyUnicode_InternFromString("item")};

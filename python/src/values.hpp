@@ -25,8 +25,9 @@ class Argument {
   Argument(nb::handle object, const Purpose& purpose);
 
   [[nodiscard]] const Value& value() const { return value_; }
-  /// Whether reading it takes long enough to let other threads run meanwhile.
-  [[nodiscard]] bool is_large() const;
+  /// Whether other threads should run while it is read: it is large, or it is on a device, where a
+  /// launch waits for as long as the stream's queue is full.
+  [[nodiscard]] bool may_take_long() const;
 
  private:
   nb::object owner_;

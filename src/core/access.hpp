@@ -26,8 +26,8 @@ struct Access {
   /// Waits, `timeout` at most, until the windows in flight have reached the sinks.
   static void drain(Logger& logger, Seconds timeout);
 
-  /// The logger's CUDA device is open, so `step` and `flush` have a use for a stream.
-  static bool has_device(const Logger& logger);
+  /// The logger's CUDA device, once it is open. Then `step` and `flush` have a use for a stream.
+  static std::optional<int> device(const Logger& logger);
 };
 
 }  // namespace rankmeter::detail

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/device.hpp"
@@ -29,12 +30,21 @@ struct Backends {
   /// the folder cannot be written.
   std::function<std::vector<std::shared_ptr<Sink>>(const Options&, std::shared_ptr<Diagnostics>)>
       open_sinks{};
-  /// That device, or the current one if the process has initialised CUDA, or else null. Throws
-  /// `std::runtime_error` if a device was asked for and cannot be had.
+  /// That device, or the current one if it has a context, or else null. Throws `UnusableDevice`,
+  /// or another `std::runtime_error` if the device is missing or full.
   std::function<std::unique_ptr<Device>(std::optional<int>)> open_device{};
+  /// The device that holds this address, or `any_device`; nothing if no device can read it.
+  std::function<std::optional<int>(const void*)> locate_memory{};
+  /// Equal on two ranks exactly when NCCL would refuse them for sharing a GPU, and empty if there
+  /// is no such device. Makes no context.
+  std::function<std::string(int)> identify_device{};
   /// Prints one warning of that rank's.
   std::function<void(int rank, std::string_view message)> print_warning{};
   Clock clock{};
+  /// A framework's current device, which may have no context yet.
+  std::optional<int> selected_device{};
+  /// The figures of a framework's allocator on that device; empty while it is not in use.
+  std::function<GpuMemory(int)> allocator_memory{};
   /// For `rankmeter.compat.imaginaire`, where nothing is collective before the first flush of a
   /// reduced meter: the ranks meet then, on the host transport, and the device is opened at the
   /// first value that lives on one.

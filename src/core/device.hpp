@@ -4,11 +4,12 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/communicator.hpp"
@@ -18,6 +19,15 @@
 namespace rankmeter::detail {
 
 class Peers;
+
+/// This build cannot run on a GPU that is there. The text gives the cause and the remedy.
+class UnusableDevice : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// In place of a device's index, for memory that every device can read: managed or pinned.
+inline constexpr int any_device = -2;
 
 /// A result that a device will deliver. Any thread may wait for it, without breaking another
 /// thread's graph capture, and may drop it at any time, also after the `Device` is gone.
@@ -97,13 +107,16 @@ struct DeviceTime {
 };
 
 /// Thread-safe. No call changes the caller's current device, and none waits for the device unless
-/// it says so. Misuse is a `std::logic_error`; any other exception means that the device failed.
+/// it says so, or a stream's queue is full. Misuse is a `std::logic_error`; any other exception
+/// means that the device failed.
 class Device {
  public:
   virtual ~Device() = default;
 
-  /// Equal on two ranks exactly when NCCL would refuse them for sharing a GPU.
-  [[nodiscard]] virtual std::string identity() const = 0;
+  [[nodiscard]] virtual int index() const = 0;
+  /// Ready when all that anyone has queued on the device so far has ended. It may be dropped.
+  virtual std::future<void> synchronize() = 0;
+
   /// Collective; waits, `timeout` at most. Sets NCCL up and checks it on known values. Every rank
   /// returns the same: nothing if NCCL works, or else why not.
   virtual std::optional<std::string> connect_nccl(Peers& peers, Seconds timeout) = 0;
@@ -113,8 +126,6 @@ class Device {
 
   /// Makes room for that many meters. May wait.
   virtual void reserve(Slot slots) = 0;
-  /// Throws `std::invalid_argument`, which names `name`, unless this device can read the view.
-  virtual void check(std::string_view name, const View& view) = 0;
   /// Whether a graph is being captured on `stream`, by default on the last one written on.
   virtual bool capturing(std::optional<Stream> stream) = 0;
   /// Before a close, when the caller may have destroyed its streams: calls that name none no longer

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/process.hpp"
 #include "core/text.hpp"
 
 namespace rankmeter::detail {
@@ -13,6 +14,7 @@ namespace {
 const char* flaw_of(const View& view) {
   if (view.dims < 0 || view.dims > View::max_dims) return "has too many dimensions";
   if (view.dtype > DType::boolean) return "has an unknown dtype";
+  if (view.device.value_or(0) < 0) return "has a negative device";
   const auto shape = std::span(view.shape).first(static_cast<std::size_t>(view.dims));
   std::int64_t elements = 1;
   for (const std::int64_t extent : shape) {
@@ -28,35 +30,99 @@ const char* flaw_of(const View& view) {
 DeviceLink::DeviceLink(const Backends& backends, Diagnostics& diagnostics)
     : backends_(backends), diagnostics_(diagnostics) {}
 
-void DeviceLink::attach(std::unique_ptr<Device> device) {
-  owned_ = std::move(device);
+void DeviceLink::open(std::optional<int> index) {
+  forbidden_ = index == no_device;
+  const std::scoped_lock lock(mutex_);
+  if (!forbidden_) attach(index);
+}
+
+void DeviceLink::open_selected() {
+  const std::scoped_lock lock(mutex_);
+  if (!owned_) attach(backends_.selected_device);
+}
+
+void DeviceLink::attach(std::optional<int> index) {
+  try {
+    owned_ = backends_.open_device(index);
+  } catch (const UnusableDevice& error) {
+    unusable_ = error.what();
+  }
+  if (slots_ > 0) make_room();
   device_ = owned_.get();
 }
 
-Device& DeviceLink::require(std::string_view name) {
-  if (Device* device = get()) return *device;
-  if (backends_.on_demand) {
-    const std::scoped_lock lock(mutex_);
-    if (!owned_) {
-      owned_ = backends_.open_device(std::nullopt);
-      make_room();
-      device_ = owned_.get();
-    }
-    if (owned_) return *owned_;
+void DeviceLink::attach_late() {
+  postponed_ = false;
+  try {
+    attach(wanted_);
+  } catch (const std::runtime_error& error) {
+    postponed_ = true;
+    diagnostics_.warn_once("no room", fmt::format("the GPU could not be opened ({}); values in its "
+                                                  "memory are dropped until it can be",
+                                                  error.what()));
   }
-  throw std::invalid_argument(
-      fmt::format("{} is on a GPU, but this logger has no device: select the device before you "
-                  "make the logger, or pass `device`",
-                  printable(name)));
+  if (owned_) renew_exit_actions();
+  if (!unusable_.empty()) diagnostics_.warn(unusable_);
+}
+
+std::string DeviceLink::unusable() const {
+  const std::scoped_lock lock(mutex_);
+  return unusable_;
+}
+
+Device& DeviceLink::opened() const {
+  if (Device* device = get()) return *device;
+  throw std::runtime_error("the GPU could not be opened");
+}
+
+std::optional<int> DeviceLink::index() const {
+  const Device* device = get();
+  return device != nullptr ? device->index() : backends_.selected_device;
+}
+
+std::string DeviceLink::identity() const {
+  const std::optional<int> own = index();
+  return own && !forbidden_ && unusable().empty() ? backends_.identify_device(*own) : "";
+}
+
+void DeviceLink::require(std::string_view name, std::optional<int> holder) {
+  if (get() != nullptr) return;
+  const std::scoped_lock lock(mutex_);
+  if (!owned_ && !forbidden_ && !postponed_ && unusable_.empty()) {
+    wanted_ = holder;
+    attach_late();
+  }
+  if (owned_ || postponed_) return;
+  std::string cause = unusable_;
+  if (forbidden_) {
+    cause = "this logger was told to use no device; leave `device` out, or name a CUDA device";
+  } else if (cause.empty()) {
+    cause = "this logger has no device: select the device first, or pass `device`";
+  }
+  throw std::invalid_argument(fmt::format("{} is on a GPU, but {}", printable(name), cause));
+}
+
+std::optional<int> DeviceLink::locate(std::string_view name, const View& view) const {
+  if (view.device || forbidden_) return view.device;
+  const std::optional<int> holder = backends_.locate_memory(view.data);
+  if (holder) return holder == any_device ? std::nullopt : holder;
+  throw std::invalid_argument(fmt::format(
+      "{}: a device view points to memory that is not a GPU's; use `host_view`", printable(name)));
 }
 
 void DeviceLink::check(std::string_view name, const View& view) {
   if (const char* flaw = flaw_of(view)) {
     throw std::invalid_argument(fmt::format("the view given for {} {}", printable(name), flaw));
   }
-  if (!view.on_device || view.size() == 0) return;
-  require(name);
-  attempt([&](Device& device) { device.check(name, view); });
+  if (!view.on_device || view.size() == 0 || failed_) return;
+  const std::optional<int> holder = locate(name, view);
+  require(name, holder);
+  const Device* device = get();
+  if (device == nullptr || !holder || holder == device->index()) return;
+  throw std::invalid_argument(
+      fmt::format("{}: the value is on CUDA device {}, and the logger is on device {}; select "
+                  "the device first, before making the logger, or pass `device`",
+                  printable(name), *holder, device->index()));
 }
 
 void DeviceLink::refuse_capture(std::string_view what, std::optional<Stream> stream) {
@@ -77,7 +143,11 @@ void DeviceLink::reserve(Slot slots) {
 
 void DeviceLink::retry_reserve() {
   const std::scoped_lock lock(mutex_);
-  if (reserved_ < slots_) make_room();
+  if (postponed_) {
+    attach_late();
+  } else if (reserved_ < slots_) {
+    make_room();
+  }
 }
 
 void DeviceLink::make_room() {
@@ -94,7 +164,7 @@ void DeviceLink::make_room() {
 
 void DeviceLink::write(std::span<const DeviceWrite> writes) {
   if (writes.empty()) return;
-  used_ = true;
+  if (get() != nullptr) used_ = true;
   const auto has_room = [room = reserved()](const DeviceWrite& write) { return write.slot < room; };
   std::vector<DeviceWrite> kept;
   if (!std::ranges::all_of(writes, has_room)) {

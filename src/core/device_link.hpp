@@ -5,7 +5,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "core/backends.hpp"
@@ -14,19 +16,33 @@
 
 namespace rankmeter::detail {
 
-/// A logger's device, if it has one. It keeps the device's failures from the trainer: after the
-/// first, device values are dropped and host values go on. Thread-safe.
+/// A logger's device, if it has one: from its construction, or else from the first value on one. It
+/// keeps the device's failures from the trainer: after the first, device values are dropped and
+/// host values go on. Thread-safe.
 class DeviceLink {
  public:
   DeviceLink(const Backends& backends, Diagnostics& diagnostics);
 
-  /// At construction, before any meter exists.
-  void attach(std::unique_ptr<Device> device);
+  /// At construction, with `Options::device`. Throws if that device is missing or full.
+  void open(std::optional<int> index);
+  /// The same for the framework's selected device, unless there is one by now.
+  void open_selected();
+  /// Why this build cannot run on the device that was to be opened; or empty.
+  [[nodiscard]] std::string unusable() const;
+
   /// Null if there is none.
   [[nodiscard]] Device* get() const { return device_.load(std::memory_order_acquire); }
-  /// The device that `name` needs; it is misuse if there is none.
-  Device& require(std::string_view name);
-  /// Throws unless the view can be read, wherever it lives.
+  /// The same, but throws `std::runtime_error` in place of null.
+  [[nodiscard]] Device& opened() const;
+  /// The device's index, or else that of the framework's selected one.
+  [[nodiscard]] std::optional<int> index() const;
+  /// `Backends::identify_device` of that index; empty if there is none.
+  [[nodiscard]] std::string identity() const;
+
+  /// If there is no device, opens `holder` or else the current one, and waits for that. Throws
+  /// `std::invalid_argument` if there can be none. One that is full is tried again at each flush.
+  void require(std::string_view name, std::optional<int> holder = {});
+  /// Throws unless the view can be read, wherever it lives. A device view `require`s its device.
   void check(std::string_view name, const View& view);
   /// Throws `std::logic_error` if a graph is being captured. `what` completes "cannot …".
   void refuse_capture(std::string_view what, std::optional<Stream> stream);
@@ -59,14 +75,23 @@ class DeviceLink {
   }
 
  private:
+  std::optional<int> locate(std::string_view name, const View& view) const;
+  // For these, `mutex_` is held.
+  void attach(std::optional<int> index);
+  void attach_late();
   void make_room();
+
   void drop(const DeviceWrite& write);
   void fail(const std::exception& error);
 
   const Backends& backends_;
   Diagnostics& diagnostics_;
-  std::mutex mutex_;  // Guards `owned_`, `slots_` and `losses_`.
+  bool forbidden_ = false;    // By `no_device`. Set at construction only.
+  mutable std::mutex mutex_;  // Guards all that follows, but for the atomics.
   std::unique_ptr<Device> owned_;
+  std::string unusable_;
+  std::optional<int> wanted_;  // The device that `require` is to open; none for the current one.
+  bool postponed_ = false;     // That has failed, and the next flush tries again.
   Slot slots_ = 0;
   std::map<Slot, bool> losses_;  // True if a graph lacks the write, and so every later window.
   std::atomic<Slot> reserved_ = 0;

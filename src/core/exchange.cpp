@@ -116,7 +116,7 @@ Reduction Exchange::reduce_rows(Window& window, const Share& share) {
   if (uses_nccl_) {
     if (window.device_lost || !window.device.reduced)
       throw TransportError("this rank's GPU failed");
-    return await(*window.device.reduced, parts_.peer_patience, "NCCL or the other ranks");
+    return await(*window.device.reduced, parts_.peer_patience, nccl_and_peers);
   }
   const Layout layout = parts_.names.layout();
   const HeaderShare header = header_share(window, job_.rank, layout.complete);

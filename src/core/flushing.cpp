@@ -96,11 +96,15 @@ Flush Runtime::flush_and_check(std::optional<Stream> stream) {
   throw NonFiniteError(previous->report_.get()->alerts);
 }
 
-Flush Runtime::flush_all(Role role, std::optional<Stream> stream) {
+void Runtime::time_window(Role role) {
   const SteadyTime now = std::chrono::steady_clock::now();
   longest_window_ = std::max<Seconds>(longest_window_, now - std::exchange(window_began_, now));
   // Ranks that still train owe their next flush only after a whole window.
   if (role == Role::closing) peer_patience_.extend(longest_window_);
+}
+
+Flush Runtime::flush_all(Role role, std::optional<Stream> stream) {
+  time_window(role);
   Window window{.step = *last_named_,
                 .role = role,
                 .steps = std::exchange(steps_, {}),
@@ -150,6 +154,7 @@ void Runtime::flush_device(Window& window, DeviceFlush request) {
     diagnostics_->warn_once("device", fmt::format("the GPU's values were lost: {}", error.what()));
   }
   window.device_lost = !window.device.rows;
+  if (window.device.reduced) watchdog_.watch(window.device, device_.opened());
 }
 
 void Runtime::finish(Window& window) {

@@ -23,7 +23,7 @@ void HistogramQueue::add(Key key, const View& values) {
   WaitingHistogram histogram{.key = key};
   if (values.on_device) {
     try {
-      histogram.on_device = device_.require(key.name).histogram(values);
+      histogram.on_device = device_.opened().histogram(values);
     } catch (const std::runtime_error& error) {
       return drop(error.what());
     }

@@ -161,7 +161,10 @@ void Access::reopen_sinks(Logger& logger, const Options& options) {
 
 void Access::drain(Logger& logger, Seconds timeout) { logger.runtime().drain(timeout); }
 
-bool Access::has_device(const Logger& logger) { return logger.runtime().device().get() != nullptr; }
+std::optional<int> Access::device(const Logger& logger) {
+  const Device* device = logger.runtime().device().get();
+  return device != nullptr ? std::optional(device->index()) : std::nullopt;
+}
 
 }  // namespace detail
 }  // namespace rankmeter

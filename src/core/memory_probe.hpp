@@ -8,15 +8,15 @@
 
 namespace rankmeter::detail {
 
-/// Calls `Options::gpu_memory`. That is the user's code, so like a sink it runs on a thread of its
-/// own, where it can throw or hang and harm nobody. For one thread at a time.
+/// Asks an allocator for its figures. That is not our code, so like a sink it runs on a thread of
+/// its own, where it can throw or hang and harm nobody. For one thread at a time.
 class MemoryProbe {
  public:
-  MemoryProbe(std::function<GpuMemory()> read, std::shared_ptr<Diagnostics> diagnostics);
+  MemoryProbe(std::function<GpuMemory(int)> read, std::shared_ptr<Diagnostics> diagnostics);
   ~MemoryProbe();
 
   /// Empty if the call fails, takes longer than `timeout`, or an earlier one has still not ended.
-  GpuMemory read(Seconds timeout);
+  GpuMemory read(int device, Seconds timeout);
 
  private:
   struct Reader;

@@ -59,10 +59,10 @@ void at_exit(const std::shared_ptr<void>& owner, std::function<void()> action) {
   const std::scoped_lock lock(registry().mutex);
   std::erase_if(registry().actions, [](const ExitAction& old) { return old.owner.expired(); });
   registry().actions.push_back({owner, std::move(action), current});
-  // Handlers run last to first. Registering anew puts ours before the teardown of whatever this
-  // logger has just started, such as the CUDA runtime.
-  std::atexit(run_exit_actions);
+  renew_exit_actions();
 }
+
+void renew_exit_actions() { std::atexit(run_exit_actions); }  // Handlers run last to first.
 
 std::shared_ptr<void> claim_folder(const std::filesystem::path& folder) {
   std::error_code unreadable;  // Opening the folder will say more.

@@ -17,6 +17,8 @@ unsigned watch_forks();
 
 /// Calls `action` when the process exits, unless `owner` is gone by then or this is a forked child.
 void at_exit(const std::shared_ptr<void>& owner, std::function<void()> action);
+/// Puts those actions before the teardown of all that has started so far, such as the CUDA runtime.
+void renew_exit_actions();
 
 /// Keeps this process's other loggers out of a folder while the result lives. Otherwise an old one
 /// would close into the files of the run that has resumed it. Throws `std::runtime_error`.

@@ -2,13 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "core/text.hpp"
 
 namespace rankmeter::detail {
 
-void Publisher::open(const Options& options) {
-  if (options.gpu_memory) allocator_.emplace(options.gpu_memory, diagnostics_);
-  allocator_timeout_ = std::min(grace, options.timeout / 4);  // The other ranks wait meanwhile.
+void Publisher::open(const Options& options, const Backends& backends) {
+  users_figures_ = options.gpu_memory != nullptr;
+  if (users_figures_) {
+    probe_.emplace([read = options.gpu_memory](int /*device*/) { return read(); }, diagnostics_);
+  } else {
+    allocator_ = backends.allocator_memory;
+  }
+  probe_timeout_ = std::min(grace, options.timeout / 4);  // The other ranks wait meanwhile.
 }
 
 std::shared_ptr<const Report> Publisher::publish(Outcome outcome, const Job& job, bool alone) {
@@ -43,7 +50,14 @@ std::shared_ptr<const Report> Publisher::publish(Outcome outcome, const Job& job
 }
 
 GpuMemory Publisher::read_gpu_memory() {
-  if (allocator_) return allocator_->read(allocator_timeout_);
+  if (users_figures_) return probe_->read(no_device, probe_timeout_);
+  const std::optional<int> index = device_.index();
+  if (!index) return {};
+  if (allocator_) probe_.emplace(std::exchange(allocator_, nullptr), diagnostics_);
+  if (probe_) {
+    const GpuMemory figures = probe_->read(*index, probe_timeout_);
+    if (figures.reserved_bytes) return figures;
+  }
   try {
     if (device_.get() != nullptr && !device_.failed()) return device_.get()->memory();
   } catch (const std::exception& error) {

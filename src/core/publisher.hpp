@@ -18,11 +18,11 @@ class Publisher {
       : sinks_(sinks), device_(device), diagnostics_(std::move(diagnostics)) {}
 
   /// On the primary.
-  void open(const Options& options);
+  void open(const Options& options, const Backends& backends);
   /// `alone` says that no other rank has seen this outcome.
   std::shared_ptr<const Report> publish(Outcome outcome, const Job& job, bool alone);
   /// Lets go of the user's callback.
-  void close() { allocator_.reset(); }
+  void close() { probe_.reset(); }
 
  private:
   GpuMemory read_gpu_memory();
@@ -31,8 +31,10 @@ class Publisher {
   Sinks& sinks_;
   DeviceLink& device_;
   std::shared_ptr<Diagnostics> diagnostics_;
-  std::optional<MemoryProbe> allocator_;
-  Seconds allocator_timeout_{};
+  bool users_figures_ = false;
+  std::function<GpuMemory(int)> allocator_;  // The framework's, until `probe_` is made of it.
+  std::optional<MemoryProbe> probe_;
+  Seconds probe_timeout_{};
   SlowRankWatch slow_ranks_;
 };
 

@@ -34,27 +34,23 @@ void Recorder::check_weight(std::string_view name, Kind kind, double weight) {
                   printable(name), weight));
 }
 
-Recorder::Weight Recorder::check(std::string_view name, Kind kind, const Value& value,
-                                 const Value& weight) {
-  if (const View* view = value.view()) device_.check(name, *view);
-  Weight checked;
-  if (const View* view = weight.view()) {
-    device_.check(name, *view);
-    if (view->size() != 1) {
-      throw std::invalid_argument(fmt::format(
-          "meter {} was given a weight of {} elements: a write has one weight, so sum them",
-          printable(name), view->size()));
-    }
-    if (view->on_device) {
-      require_weighted(name, kind);
-      return {.on_device = view};
-    }
-    checked.number = load(view->data, view->dtype, 0);
-  } else if (const double* number = weight.number()) {
-    checked.number = *number;
+Recorder::Weight Recorder::read_weight(std::string_view name, const Value& weight) {
+  const View* view = weight.view();
+  if (view == nullptr) return {.number = weight.number() != nullptr ? *weight.number() : 1};
+  device_.check(name, *view);
+  if (view->size() != 1) {
+    throw std::invalid_argument(fmt::format(
+        "meter {} was given a weight of {} elements: a write has one weight, so sum them",
+        printable(name), view->size()));
   }
-  if (checked.number != 1) check_weight(name, kind, checked.number);
-  return checked;
+  if (view->on_device) return {.on_device = view};
+  return {.number = load(view->data, view->dtype, 0)};
+}
+
+void Recorder::check(std::string_view name, Kind kind, const Value& value, Weight weight) {
+  if (const View* view = value.view()) device_.check(name, *view);
+  if (weight.on_device != nullptr) require_weighted(name, kind);
+  if (weight.number != 1) check_weight(name, kind, weight.number);
 }
 
 std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value, Weight weight) {
@@ -77,19 +73,21 @@ std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value
 }
 
 void Recorder::write(MeterState& meter, const Value& value, const Value& weight) {
-  const Weight checked = check(meter.name, meter.options.kind, value, weight);
-  if (const auto write = route(meter, value, checked)) device_.write({&*write, 1});
+  const Weight times = read_weight(meter.name, weight);
+  check(meter.name, meter.options.kind, value, times);
+  if (const auto write = route(meter, value, times)) device_.write({&*write, 1});
 }
 
 void Recorder::write(std::span<const NamedValue> values, const Value& weight) {
+  if (values.empty()) return;
+  const Weight times = read_weight(values.front().name, weight);
   std::vector<MeterState*> meters;
   meters.reserve(values.size());
   std::size_t new_meters = 0;
-  Weight checked;
   for (const auto& [name, value] : values) {
     const MeterState* meter = meters.emplace_back(meters_.find(name));
     if (meter == nullptr) check_name(name);
-    checked = check(name, meter != nullptr ? meter->options.kind : Kind::mean, value, weight);
+    check(name, meter != nullptr ? meter->options.kind : Kind::mean, value, times);
     if (meter == nullptr && !is_empty(value)) {
       meters_.check_new(name, ++new_meters, stream_of(stream_of(value) ? value : weight));
     }
@@ -99,7 +97,7 @@ void Recorder::write(std::span<const NamedValue> values, const Value& weight) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (is_empty(values[i].value)) continue;
     MeterState& meter = meters[i] != nullptr ? *meters[i] : meters_.get(values[i].name);
-    if (const auto write = route(meter, values[i].value, checked)) writes.push_back(*write);
+    if (const auto write = route(meter, values[i].value, times)) writes.push_back(*write);
   }
   device_.write(writes);
 }

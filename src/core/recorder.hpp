@@ -32,14 +32,15 @@ class Recorder {
   std::int64_t end_tick(std::optional<Stream> stream);
 
  private:
-  /// A checked weight: a number, unless it is on the device.
+  /// A weight: a number, unless it is on the device.
   struct Weight {
     double number = 1;
     const View* on_device = nullptr;
   };
 
   static void check_weight(std::string_view name, Kind kind, double weight);
-  Weight check(std::string_view name, Kind kind, const Value& value, const Value& weight);
+  Weight read_weight(std::string_view name, const Value& weight);
+  void check(std::string_view name, Kind kind, const Value& value, Weight weight);
   /// Adds a checked write on the host, or else returns what the device must do.
   std::optional<DeviceWrite> route(MeterState& meter, const Value& value, Weight weight);
 

@@ -31,6 +31,7 @@ Runtime::Runtime(const Options& options, std::shared_ptr<Communicator> communica
       exchange_({peers_, peer_patience_, device_patience_, names_, meters_, device_, *diagnostics_,
                  backends_.on_demand}),
       publisher_(sinks_, device_, diagnostics_),
+      watchdog_(device_patience_, peer_patience_),
       progress_(options, backends_.clock.steady()),
       last_named_(options.resume_step),
       last_stepped_(options.resume_step) {}
@@ -74,16 +75,13 @@ void Runtime::start(const Options& options) {
   } else {
     compare_options(peers_, options, schedule_.every());
     exchange_.meet();
-    together(peers_, [&] {
-      if (options.device != no_device) device_.attach(backends_.open_device(options.device));
-    });
-    if (choose_nccl(peers_, device_.get(), options, *diagnostics_)) exchange_.use_nccl();
+    if (open_devices(peers_, device_, options, *diagnostics_)) exchange_.use_nccl();
     together(peers_, open_files);
   }
   if (!primary) return;
   sinks_.open_built_in(built_in, options.timeout);
   sinks_.open_users(options, backends_.clock);
-  publisher_.open(options);
+  publisher_.open(options, backends_);
   if (!threaded_) {
     diagnostics_->warn(
         "MPI was initialised below MPI_THREAD_MULTIPLE, so each flush waits for the other ranks. "
@@ -191,6 +189,27 @@ void Runtime::await_timers() {
   });
 }
 
+// A flush follows the trainer's collectives because it is on their stream. By the close that stream
+// may be gone, so this waits for the whole device.
+void Runtime::await_collectives() {
+  if (!exchange_.uses_nccl()) return;
+  // Our own all-reduces come first, each with a timeout of its own.
+  while (!background_.wait_below(1, after(Seconds(0.01))) && !peer_patience_.ended()) {
+  }
+  if (!exchange_.connected() || peer_patience_.ended()) return;
+  device_.attempt([&](Device& device) {
+    const std::future<void> idle = device.synchronize();
+    const auto ended = [&](auto slice) {
+      return idle.wait_for(slice) == std::future_status::ready;
+    };
+    if (peer_patience_.wait(ended)) return;
+    diagnostics_->warn(
+        "the logger closes while earlier work on the GPU has not ended, most likely a collective "
+        "that waits for another rank");
+    peer_patience_.end_at(after(grace));
+  });
+}
+
 // Returns the alerts for which an explicit close must raise.
 std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
   closed_ = true;
@@ -209,6 +228,8 @@ std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
     return report.progress;
   };
   if (unchecked_) check(*unchecked_);
+  time_window(role);
+  await_collectives();
   // Ranks that still train need an answer to each of their flushes.
   std::optional<Progress> progress;
   do {
@@ -225,6 +246,7 @@ std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
   // It is not for this thread, where a Python communicator would run the trainer's signal handlers.
   in_background([this] { exchange_.part(); });
   background_.stop();
+  watchdog_.stop();
   return alerts;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/exchange.hpp"
+#include "core/nccl_watchdog.hpp"
 #include "core/process.hpp"
 #include "core/progress_tracker.hpp"
 #include "core/publisher.hpp"
@@ -66,11 +67,13 @@ class Runtime {
   // For these, `mutex_` is held.
   void end_step(std::int64_t step, std::optional<Stream> stream);
   Flush flush_and_check(std::optional<Stream> stream);
+  void time_window(Role role);
   Flush flush_all(Role role, std::optional<Stream> stream);
   Flush submit(Window window, DeviceFlush request);
   void flush_device(Window& window, DeviceFlush request);
   std::vector<Alert> shut_down(Role role, bool failed);
   void await_timers();
+  void await_collectives();
 
   /// The background thread's part of a flush.
   void finish(Window& window);
@@ -93,6 +96,7 @@ class Runtime {
   Summaries summaries_;
   Exchange exchange_;
   Publisher publisher_;
+  NcclWatchdog watchdog_;
   std::shared_ptr<void> folder_claim_;
 
   std::atomic<bool> closed_ = false;

@@ -11,6 +11,9 @@
 
 namespace rankmeter::detail {
 
+/// Who is late when an all-reduce is.
+inline constexpr std::string_view nccl_and_peers = "NCCL or the other ranks";
+
 /// Waits for a device's result. Throws `std::runtime_error` if it fails or is late.
 template <typename T>
 T await(Pending<T>& pending, const Patience& patience, std::string_view who = "the GPU") {

@@ -84,21 +84,34 @@ void together(Peers& peers, const std::function<void()>& action) {
   if (!failure.empty()) throw std::runtime_error(failure);
 }
 
-bool choose_nccl(Peers& peers, Device* device, const Options& options, Diagnostics& diagnostics) {
-  if (options.transport == Transport::host) return false;
-  std::optional<std::string> reason =
-      obstacle(peers.gather(device != nullptr ? device->identity() : ""));
-  const bool possible = !reason;
-  if (possible && peers.size() == 1) return false;  // There is nothing to all-reduce.
-  if (possible) reason = device->connect_nccl(peers, options.timeout);
-  if (!reason) return true;
-  if (options.transport == Transport::nccl) {
+bool open_devices(Peers& peers, DeviceLink& link, const Options& options,
+                  Diagnostics& diagnostics) {
+  const bool demanded = options.transport == Transport::nccl;
+  const bool wanted = demanded || (options.transport == Transport::automatic && peers.size() > 1);
+  together(peers, [&] { link.open(options.device); });
+  std::optional<std::string> reason = wanted ? obstacle(peers.gather(link.identity())) : "";
+  // A framework that has made no context says 0 whether or not the trainer chose it. If that gives
+  // every rank a GPU of its own, it was chosen.
+  if (!reason) together(peers, [&] { link.open_selected(); });
+
+  std::string warning = link.unusable();
+  if (!warning.empty() && peers.size() > 1) {
+    warning = fmt::format("on rank {} ({}), {}", peers.rank(), host_name(), warning);
+  }
+  warning = peers.first(warning);
+  if (!warning.empty()) reason = warning;
+
+  if (!reason) {
+    if (peers.size() == 1) return false;  // There is nothing to all-reduce.
+    reason = link.opened().connect_nccl(peers, options.timeout);
+    if (!reason) return true;
+    warning = fmt::format("NCCL cannot be used, so flushes go over the host: {}", *reason);
+  }
+  if (demanded) {
     throw std::runtime_error(
         fmt::format("transport is nccl, but NCCL cannot be used: {}", *reason));
   }
-  if (possible && peers.rank() == 0) {
-    diagnostics.warn(fmt::format("NCCL cannot be used, so flushes go over the host: {}", *reason));
-  }
+  if (!warning.empty() && peers.rank() == 0) diagnostics.warn(warning);
   return false;
 }
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/backends.hpp"
+#include "core/device_link.hpp"
 #include "core/peers.hpp"
 
 namespace rankmeter::detail {
@@ -17,7 +17,8 @@ void compare_options(Peers& peers, const Options& options, std::int64_t every);
 /// Collective. Runs `action`; if it throws on any rank, every rank throws `std::runtime_error`.
 void together(Peers& peers, const std::function<void()>& action);
 
-/// Collective. Whether flushes go through NCCL, which is then connected.
-bool choose_nccl(Peers& peers, Device* device, const Options& options, Diagnostics& diagnostics);
+/// Collective. Opens each rank's device, if it has one yet. Returns whether flushes go through
+/// NCCL, which is then connected.
+bool open_devices(Peers& peers, DeviceLink& link, const Options& options, Diagnostics& diagnostics);
 
 }  // namespace rankmeter::detail

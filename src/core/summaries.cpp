@@ -103,7 +103,7 @@ void Summaries::on_host(std::string_view name, const View& view,
   }
   std::shared_ptr<Pending<std::vector<std::byte>>> snapshot;
   try {
-    snapshot = parts_.device.require(name).snapshot(view);
+    snapshot = parts_.device.opened().snapshot(view);
   } catch (const std::runtime_error& error) {
     return drop(name, error.what());
   }

@@ -4,11 +4,21 @@
 #include "cuda/open_device.hpp"
 
 namespace rankmeter::detail {
+namespace {
+
+constexpr const char* absence =
+    "this rankmeter was built without CUDA; build it again with nvcc on the PATH";
+
+}  // namespace
 
 std::unique_ptr<Device> open_cuda_device(std::optional<int> index) {
   if (!index) return nullptr;
-  throw std::runtime_error(
-      "this rankmeter was built without CUDA; build it again with nvcc on the PATH");
+  throw UnusableDevice(absence);
 }
+
+/// It cannot tell, and any answer leads to the error above.
+std::optional<int> locate_cuda_memory(const void* /*address*/) { return 0; }
+
+std::string identify_cuda_device(int /*index*/) { return ""; }
 
 }  // namespace rankmeter::detail

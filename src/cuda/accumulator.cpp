@@ -76,7 +76,10 @@ void Accumulator::reserve(Slot slots) {
 }
 
 void Accumulator::write(std::span<const DeviceWrite> writes) {
+  const DeviceWrite* checked = nullptr;
   for (const DeviceWrite& write : writes) {
+    if (checked != nullptr && alike(*checked, write)) continue;
+    checked = &write;
     const View* weight = write.device_weight;
     if (weight != nullptr && weight->stream != stream_of(write) &&
         is_capturing(weight->stream) != is_capturing(stream_of(write))) {
@@ -170,6 +173,7 @@ Partial* Accumulator::scratch_for_graph(int blocks) {
   if (graph_scratch_left_ < blocks) {
     constexpr int writes_per_allocation = 32;
     const int partials = writes_per_allocation * max_blocks_;
+    const Scope scope(current_context());
     graph_scratch_.push_back(allocate_device<Partial>(partials));
     graph_scratch_left_ = partials;
   }

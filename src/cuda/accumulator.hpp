@@ -10,8 +10,8 @@
 
 namespace rankmeter::detail::cuda {
 
-/// Not thread-safe; every call needs a `Scope`. Only the constructor, `reserve` and `synchronize`
-/// wait, and only `write` takes a stream that is capturing.
+/// Not thread-safe. Every call needs a `Scope`, but `write` only `InContext`. Only the constructor,
+/// `reserve` and `synchronize` wait, and only `write` takes a stream that is capturing.
 class Accumulator {
  public:
   Accumulator(int multiprocessors, cudaStream_t own_stream);

@@ -1,63 +1,18 @@
 #include "cuda/context.hpp"
 
-#include <cuda.h>
 #include <fmt/format.h>
 
 #include <chrono>
-#include <future>
 #include <thread>
 
-#include "cuda/library.hpp"
+#include "cuda/driver.hpp"
 
 namespace rankmeter::detail::cuda {
-namespace {
-
-constexpr const char* driver_name = "libcuda.so.1";
-
-/// What the runtime cannot do without making a context.
-struct Driver {
-  Driver() {
-    void* library = dlopen(driver_name, RTLD_NOW);
-    if (library == nullptr) throw std::runtime_error("the CUDA driver was not found");
-    bind(library, "cuCtxGetCurrent", get_current);
-    bind(library, "cuCtxSetCurrent", set_current);
-    bind(library, "cuDevicePrimaryCtxGetState", primary_state);
-    bind(library, "cuDevicePrimaryCtxRetain", retain_primary);
-  }
-
-  decltype(&cuCtxGetCurrent) get_current = nullptr;
-  decltype(&cuCtxSetCurrent) set_current = nullptr;
-  decltype(&cuDevicePrimaryCtxGetState) primary_state = nullptr;
-  decltype(&cuDevicePrimaryCtxRetain) retain_primary = nullptr;
-};
-
-const Driver& driver() {
-  static const Driver loaded;
-  return loaded;
-}
-
-}  // namespace
 
 void expect(cudaError_t result, const char* what) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Or the trainer's next check would take our error for its own.
-  throw std::runtime_error(fmt::format("CUDA failed to {}: {}", what, cudaGetErrorString(result)));
-}
-
-std::optional<int> initialised_device() {
-  if (dlopen(driver_name, RTLD_NOW | RTLD_NOLOAD) == nullptr) return std::nullopt;
-  // Before cuInit this fails, where any call of the runtime would initialise the driver, and so
-  // make CUDA useless to the children that the process forks.
-  CUcontext current = nullptr;
-  if (driver().get_current(&current) != CUDA_SUCCESS) return std::nullopt;
-  int index = 0;
-  unsigned flags = 0;
-  int active = 0;
-  if (cudaGetDevice(&index) != cudaSuccess ||
-      driver().primary_state(index, &flags, &active) != CUDA_SUCCESS || active == 0) {
-    return std::nullopt;
-  }
-  return index;
+  throw CudaError(result, fmt::format("CUDA failed to {}: {}", what, cudaGetErrorString(result)));
 }
 
 CUctx_st* current_context() {
@@ -79,15 +34,19 @@ Context::Context(int index) : index_(index) {
   }
 }
 
+std::pair<std::thread, std::future<void>> Context::start(std::function<void()> work) const {
+  std::packaged_task<void()> task([context = *this, work = std::move(work)] {
+    const Scope scope(context);
+    work();
+  });
+  std::future<void> done = task.get_future();
+  return {std::thread(std::move(task)), std::move(done)};
+}
+
 void Context::run_or_abandon(std::function<void()> work) const noexcept {
   constexpr std::chrono::seconds grace(5);
   try {
-    std::packaged_task<void()> task([context = *this, work = std::move(work)] {
-      const Scope scope(context);
-      work();
-    });
-    const std::future<void> done = task.get_future();
-    std::thread thread(std::move(task));
+    auto [thread, done] = start(std::move(work));
     if (done.wait_for(grace) == std::future_status::ready) {
       thread.join();
     } else {
@@ -97,15 +56,19 @@ void Context::run_or_abandon(std::function<void()> work) const noexcept {
   }
 }
 
-// A failure here means that the device has failed, which the calls in the scope then report.
-Scope::Scope(CUctx_st* context) noexcept
-    : previous_(current_context()), swapped_(previous_ != context) {
-  if (swapped_) driver().set_current(context);
-  cudaThreadExchangeStreamCaptureMode(&mode_);
+std::future<void> Context::synchronize() const {
+  auto [thread, done] = start([] { expect(cudaDeviceSynchronize(), "finish earlier work"); });
+  thread.detach();
+  return std::move(done);
 }
 
-Scope::~Scope() {
-  cudaThreadExchangeStreamCaptureMode(&mode_);
+// A failure here means that the device has failed, which the calls in the scope then report.
+InContext::InContext(CUctx_st* context) noexcept
+    : previous_(current_context()), swapped_(previous_ != context) {
+  if (swapped_) driver().set_current(context);
+}
+
+InContext::~InContext() {
   if (swapped_) driver().set_current(previous_);
 }
 

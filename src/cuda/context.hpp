@@ -4,17 +4,24 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
-#include <optional>
+#include <future>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
 
 struct CUctx_st;
 
 namespace rankmeter::detail::cuda {
 
-/// Throws `std::runtime_error` unless `result` is a success. `what` is what was being done.
-void expect(cudaError_t result, const char* what);
+struct CudaError : std::runtime_error {
+  CudaError(cudaError_t result, const std::string& text) : runtime_error(text), code(result) {}
 
-/// The current device, if the process has made a context on it. Initialises nothing.
-std::optional<int> initialised_device();
+  cudaError_t code;
+};
+
+/// Throws `CudaError` unless `result` is a success. `what` is what was being done.
+void expect(cudaError_t result, const char* what);
 
 /// This thread's, or null.
 CUctx_st* current_context();
@@ -30,29 +37,46 @@ class Context {
   /// Runs `work` in this context, on a thread of its own, and gives it 5 s. Freeing memory and
   /// aborting NCCL wait for the whole device, on which a trainer's collective may never end.
   void run_or_abandon(std::function<void()> work) const noexcept;
+  /// As `Device::synchronize`. CUDA has no way to poll a whole device, so a thread waits for it.
+  [[nodiscard]] std::future<void> synchronize() const;
 
  private:
-  friend class Scope;
+  friend class InContext;
+
+  std::pair<std::thread, std::future<void>> start(std::function<void()> work) const;
 
   int index_;
   CUctx_st* handle_ = nullptr;
 };
 
-/// While it lives, this thread's calls go to that context and break no graph capture.
+/// While it lives, this thread's calls go to that context. That is enough to queue work.
 ///
 /// It swaps contexts, not devices: a thread that has chosen none reports device 0, and to restore
 /// that with `cudaSetDevice` would make a context there, of some hundreds of megabytes.
-class Scope {
+class InContext {
  public:
-  explicit Scope(const Context& context) noexcept : Scope(context.handle_) {}
-  explicit Scope(CUctx_st* context) noexcept;
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
-  ~Scope();
+  explicit InContext(const Context& context) noexcept : InContext(context.handle_) {}
+  explicit InContext(CUctx_st* context) noexcept;
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext();
 
  private:
   CUctx_st* previous_;
   bool swapped_;
+};
+
+/// The same, and the calls may allocate, query and wait without breaking a graph's capture. That
+/// costs two more calls.
+class Scope : InContext {
+ public:
+  template <typename Which>
+  explicit Scope(const Which& context) noexcept : InContext(context) {
+    cudaThreadExchangeStreamCaptureMode(&mode_);
+  }
+  ~Scope() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 

@@ -13,10 +13,11 @@ namespace {
 
 /// Collective. Calls `attempt` until it has returned true, and returns once it has on every rank.
 /// If it throws on any, or the deadline passes, all return the lowest such rank's reason.
+/// `lateness` goes before "in time".
 ///
 /// The ranks confer between polls. One that failed alone would otherwise leave the others inside
 /// NCCL until the deadline, and time out itself while it waited for them.
-std::optional<std::string> together(Peers& peers, SteadyTime deadline, const char* stage,
+std::optional<std::string> together(Peers& peers, SteadyTime deadline, const char* lateness,
                                     const std::function<bool()>& attempt) {
   const Patience round(std::chrono::milliseconds(50));
   for (bool done = false;;) {
@@ -28,7 +29,7 @@ std::optional<std::string> together(Peers& peers, SteadyTime deadline, const cha
         std::this_thread::sleep_for(slice);
         return false;
       });
-      if (!done && late) throw TransportError(fmt::format("NCCL did not finish {} in time", stage));
+      if (!done && late) throw TransportError(fmt::format("{} in time", lateness));
     } catch (const std::runtime_error& error) {
       failure = fmt::format("on rank {}, {}", peers.rank(), error.what());
     }
@@ -62,11 +63,23 @@ std::optional<std::string> Nccl::initialise(Peers& peers, SteadyTime deadline) {
     if (rank_ == 0) expect_progress(library_->get_unique_id(&id), "make an identifier");
     return true;
   };
-  if (auto failure = together(peers, deadline, "loading", load)) return failure;
+  if (auto failure = together(peers, deadline, "NCCL did not finish loading", load)) return failure;
   std::ranges::copy(peers.first({id.data(), rank_ == 0 ? id.size() : 0}), id.begin());
 
+  // The trainer's collectives may still run, on streams that we do not know. Ours must follow them.
+  std::future<void> earlier;
+  const auto follow = [&] {
+    if (!earlier.valid()) earlier = context_.synchronize();
+    if (earlier.wait_for(Seconds::zero()) != std::future_status::ready) return false;
+    earlier.get();
+    return true;
+  };
+  if (auto failure = together(peers, deadline, "the GPU's earlier work did not end", follow)) {
+    return failure;
+  }
+
   bool begun = false;
-  return together(peers, deadline, "its set-up", [&] {
+  return together(peers, deadline, "NCCL did not finish its set-up", [&] {
     if (!std::exchange(begun, true)) {
       NcclLibrary::Config config;
       const std::lock_guard lock(mutex_);
@@ -85,7 +98,7 @@ std::optional<std::string> Nccl::check(std::size_t names, Peers& peers, SteadyTi
   const double size = peers.size();
   std::optional<Transfer> transfer;
   bool downloading = false;
-  return together(peers, deadline, "the start-up check", [&] {
+  return together(peers, deadline, "NCCL did not finish the start-up check", [&] {
     if (!transfer) {
       transfer.emplace(staging.lend(operands.bytes(), stream));
       auto* given = transfer->host<double>();

@@ -1,17 +1,11 @@
-// `Device` for CUDA: the locking, the choice of stream, the checks for misuse, and teardown.
+// `Device` for CUDA: the locking, the choice of stream, and teardown.
 #include "cuda/open_device.hpp"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
-#include <fstream>
 #include <mutex>
-#include <stdexcept>
 
-#include "core/launcher.hpp"
-#include "core/text.hpp"
+#include "cuda/discovery.hpp"
 #include "cuda/self_check.hpp"
 #include "cuda/timers.hpp"
 #include "cuda/window.hpp"
@@ -29,14 +23,6 @@ int multiprocessors(int device) {
   int count = 0;
   expect(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device), "query the GPU");
   return count;
-}
-
-/// What NCCL tells machines apart by.
-std::string machine_identity() {
-  if (const char* given = std::getenv("NCCL_HOSTID")) return given;
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  return host_name() + boot;
 }
 
 class CudaDevice final : public Device {
@@ -64,12 +50,8 @@ class CudaDevice final : public Device {
     });
   }
 
-  [[nodiscard]] std::string identity() const override {
-    std::array<char, 32> bus{};
-    const Scope scope(context_);
-    expect(cudaDeviceGetPCIBusId(bus.data(), bus.size(), context_.index()), "identify the GPU");
-    return fmt::format("{}/{}", machine_identity(), bus.data());
-  }
+  [[nodiscard]] int index() const override { return context_.index(); }
+  std::future<void> synchronize() override { return context_.synchronize(); }
 
   std::optional<std::string> connect_nccl(Peers& peers, Seconds timeout) override {
     const Access access(*this);
@@ -84,30 +66,8 @@ class CudaDevice final : public Device {
     windows_->reserve((nccl_window_limit + spare_windows) * window_bytes(slots, true));
   }
 
-  void check(std::string_view name, const View& view) override {
-    const Scope scope(context_);
-    cudaPointerAttributes memory{};
-    const cudaError_t result = cudaPointerGetAttributes(&memory, view.data);
-    if (result == cudaErrorInvalidValue) {
-      cudaGetLastError();
-    } else {
-      expect(result, "query a pointer");
-    }
-    if (memory.type == cudaMemoryTypeDevice && memory.device != context_.index()) {
-      throw std::invalid_argument(
-          fmt::format("{}: the value is on CUDA device {}, and the logger is on device {}; select "
-                      "the device first, before making the logger, or pass `device`",
-                      printable(name), memory.device, context_.index()));
-    }
-    if (memory.type == cudaMemoryTypeUnregistered) {
-      throw std::invalid_argument(
-          fmt::format("{}: a device view points to memory that is not a GPU's; use `host_view`",
-                      printable(name)));
-    }
-  }
-
   bool capturing(std::optional<Stream> stream) override {
-    const Scope scope(context_);
+    const InContext entered(context_);
     return is_capturing(stream.value_or(last_stream_));
   }
 
@@ -119,7 +79,8 @@ class CudaDevice final : public Device {
 
   void write(std::span<const DeviceWrite> writes) override {
     if (writes.empty()) return;
-    const Access access(*this);
+    const InContext entered(context_);
+    const std::lock_guard lock(mutex_);
     accumulator_->write(writes);
     last_stream_ = stream_of(writes.back());
   }
@@ -196,7 +157,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  /// Held for any use of the accumulator.
+  /// Held for any use of the accumulator but a write, which makes do with less.
   struct Access {
     explicit Access(CudaDevice& device) : scope(device.context_), lock(device.mutex_) {}
 
@@ -222,9 +183,14 @@ class CudaDevice final : public Device {
 std::unique_ptr<Device> open_cuda_device(std::optional<int> index) {
   if (!index) index = cuda::initialised_device();
   if (!index) return nullptr;
-  const cuda::Context context(*index);
-  const cuda::Scope scope(context);
-  return std::make_unique<cuda::CudaDevice>(context);
+  try {
+    const cuda::Context context(*index);
+    const cuda::Scope scope(context);
+    return std::make_unique<cuda::CudaDevice>(context);
+  } catch (const cuda::CudaError& error) {
+    if (const auto cause = cuda::explain_unusable(error.code, *index)) throw UnusableDevice(*cause);
+    throw;
+  }
 }
 
 }  // namespace rankmeter::detail

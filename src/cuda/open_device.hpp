@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "core/device.hpp"
 
@@ -9,5 +10,9 @@ namespace rankmeter::detail {
 
 /// `Backends::open_device` for CUDA. It never creates a context unless `index` asks for one.
 std::unique_ptr<Device> open_cuda_device(std::optional<int> index);
+
+/// `Backends::locate_memory` and `Backends::identify_device`.
+std::optional<int> locate_cuda_memory(const void* address);
+std::string identify_cuda_device(int index);
 
 }  // namespace rankmeter::detail

@@ -104,13 +104,19 @@ View detail::ViewAdapter<at::Tensor>::view(const at::Tensor& tensor) {
 
   const std::optional<DType> dtype = element_type(tensor.scalar_type());
   if (!dtype) refuse(c10::toString(tensor.scalar_type()), "convert it to float32");
+  if (tensor.numel() > 0 && tensor.storage().nbytes() == 0) {
+    refuse("freed", "write it while its storage holds its values");
+  }
+  const std::optional<int> device =
+      tensor.is_cuda() ? std::optional<int>(tensor.device().index()) : std::nullopt;
   const View elements{
       .data = tensor.const_data_ptr(),
       .dtype = *dtype,
       .on_device = tensor.is_cuda(),
       .stream = tensor.is_cuda() ? current_stream(tensor.device().index()) : nullptr,
       // The storage alone: the tensor would keep its autograd graph.
-      .owner = std::make_shared<c10::Storage>(tensor.storage())};
+      .owner = std::make_shared<c10::Storage>(tensor.storage()),
+      .device = device};
   return elements.with_shape(tensor.sizes(), tensor.strides());
 }
 

@@ -23,13 +23,15 @@ set(cuda_objects rankmeter_cuda_tests rankmeter_mpi_main rankmeter_device_memory
 set(contract_objects rankmeter_contract_tests rankmeter_model rankmeter_mpi_main
                      rankmeter_device_memory)
 
-rankmeter_test_program(cuda_tests SANITIZE SOURCES costs_test.cpp faults_test.cpp
+rankmeter_test_program(cuda_tests SANITIZE SOURCES costs_test.cpp deadlocks_test.cpp faults_test.cpp
                        LIBRARIES ${cuda_objects} rankmeter_emulated_mpi GTest::gmock)
 rankmeter_test_program(contract_tests_emulated
                        LIBRARIES ${contract_objects} rankmeter_emulated_mpi)
 rankmeter_test_program(readback_job_emulated
                        LIBRARIES rankmeter_readback_job rankmeter_device_memory rankmeter_emulated_mpi)
 rankmeter_test_program(cuda_start_test SOURCES start_test.cpp
+                       LIBRARIES rankmeter_emulated GTest::gmock GTest::gtest_main)
+rankmeter_test_program(cuda_attach_test SANITIZE SOURCES attach_test.cpp
                        LIBRARIES rankmeter_emulated GTest::gmock GTest::gtest_main)
 rankmeter_test_program(print_device_buckets SOURCES print_device_buckets.cpp
                        LIBRARIES rankmeter_emulated)
@@ -39,6 +41,7 @@ if(RANKMETER_WITH_CUDA)
   rankmeter_test_program(cuda_tests_real SOURCES huge_test.cpp
                          LIBRARIES ${cuda_objects} rankmeter::mpi)
   rankmeter_test_program(contract_tests_real LIBRARIES ${contract_objects} rankmeter::mpi)
+  rankmeter_pytest(cuda.architectures test_architectures.py ENVIRONMENT NVCC=${CMAKE_CUDA_COMPILER})
 endif()
 
 # cuda_test(name filter order transport [rankmeter_test's options])
@@ -55,6 +58,8 @@ cuda_test(lazy.nccl "Streams.*:Graphs.*:Costs.*:Faults.*" lazy nccl RANKS 4)
 cuda_test(lazy.host "Streams.*:Graphs.*:Costs.*:Ranks.*" lazy host RANKS 4)
 cuda_test(others_first.nccl "Streams.*:Graphs.*:Ranks.*" others_first nccl RANKS 4)
 cuda_test(deadline "Deadline.*" lazy nccl RANKS 4)
+cuda_test(deadlocks "Deadlocks.*" lazy nccl RANKS 4 SANITIZE)
+rankmeter_test(cuda.attach SANITIZE COMMAND cuda_attach_test)
 rankmeter_test(cuda.start COMMAND cuda_start_test)
 rankmeter_pytest(cuda.numpy ../kernels/test_buckets.py
                  ENVIRONMENT RANKMETER_TEST_JOB=print_device_buckets)

@@ -58,6 +58,27 @@ TEST_F(Costs, ManyScalarsAreOneLaunchAndAStepIsNone) {
   EXPECT_EQ(cost_of([&] { log.step(1); }), Counters{});
 }
 
+TEST_F(Costs, AWriteIsFiveCallsAndOneMoreForEachPointerOfAnUnknownDevice) {
+  const auto calls_of = [&](std::span<const NamedValue> values, const Value& weight) {
+    log.write(values, weight);
+    const std::int64_t before = emulator::thread_calls();
+    log.write(values, weight);
+    return emulator::thread_calls() - before;
+  };
+  const auto placed = [&](View view) {
+    view.device = log.rank();
+    return view;
+  };
+  std::vector<NamedValue> values = scalars(100);
+  EXPECT_EQ(calls_of({values.data(), 1}, 1), 5 + 1);
+  EXPECT_EQ(calls_of(values, number(2, stream)), 5 + 101);
+  for (NamedValue& named : values) named.value = placed(*named.value.view());
+  EXPECT_EQ(calls_of({values.data(), 1}, 1), 5);
+  EXPECT_EQ(calls_of(values, placed(number(2, stream))), 5);
+  // Two queries for a capture, and an event each way.
+  EXPECT_EQ(calls_of(values, placed(number(2, other))), 5 + 2 + 4);
+}
+
 TEST_F(Costs, NoCallWaitsAllocatesOrLoadsAKernelAfterConstruction) {
   const Tensor<double> large(std::vector<double>(1100, 0.5));
   const Counters before = emulator::counters();

@@ -5,9 +5,8 @@
 #include <cstddef>
 #include <cstdlib>
 
-#include "core/access.hpp"
 #include "core/peers.hpp"
-#include "cuda/job_fixture.hpp"
+#include "cuda/faults_fixture.hpp"
 #include "cuda/nccl_library.hpp"
 #include "cuda/open_device.hpp"
 #include "emulator/emulator.hpp"
@@ -35,68 +34,6 @@ static_assert(sizeof(Library::Config) == offsetof(ncclConfig_t, splitShare));
 constexpr ncclConfig_t nccl_defaults = NCCL_CONFIG_INITIALIZER;
 static_assert(Library::Config().magic == nccl_defaults.magic);
 static_assert(Library::Config().cga_cluster_size == nccl_defaults.cgaClusterSize);
-
-class Faults : public ::testing::Test {
- protected:
-  Faults() { MPI_Comm_rank(MPI_COMM_WORLD, &rank); }
-
-  void TearDown() override {
-    emulator::set_nccl_fault(NcclFault::none);
-    must(cudaSetDevice(rank));
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-
-  Logger open(Options options = {}) {
-    detail::Backends backends = detail::default_backends();
-    backends.print_warning = [this](int /*rank*/, std::string_view text) {
-      const std::lock_guard lock(mutex_);
-      warnings_.emplace_back(text);
-    };
-    options.console = false;
-    MPI_Barrier(MPI_COMM_WORLD);
-    return detail::Access::open(std::move(options), mpi(MPI_COMM_WORLD), std::move(backends));
-  }
-
-  std::vector<std::string> warnings() {
-    const std::lock_guard lock(mutex_);
-    return std::exchange(warnings_, {});
-  }
-
-  void fail_on(int culprit, NcclFault fault) const {
-    emulator::set_nccl_fault(rank == culprit ? fault : NcclFault::none);
-  }
-
-  /// The mean of the ranks' numbers, written from the current device's memory, is right.
-  void expect_works_on(Transport transport, Logger log) const {
-    const Tensor<int> own{rank};
-    EXPECT_EQ(log.health().transport, transport);
-    log.write("rank", own.all(nullptr));
-    EXPECT_EQ(log.flush(1).result()["rank"].value, 1.5);
-    log.close();
-  }
-
-  /// After NCCL has failed, the stream runs again and this rank's values go on.
-  void expect_goes_on_alone(Logger& log, const View& values) {
-    const auto aborts = emulator::counters().nccl_aborts;
-    for (const int step : {1, 2}) {
-      log.write("rank", values);
-      const Report report = log.flush(step).result();
-      EXPECT_TRUE(report.partial);
-      EXPECT_EQ(report["rank"].value, rank);
-    }
-    EXPECT_EQ(cudaStreamSynchronize(values.stream), cudaSuccess);
-    EXPECT_EQ(emulator::counters().nccl_aborts, aborts + 1);
-    EXPECT_FALSE(log.health().connected);
-    log.close();
-    EXPECT_THAT(warnings(), ElementsAre(HasSubstr("lost contact")));
-  }
-
-  int rank = 0;
-
- private:
-  std::mutex mutex_;
-  std::vector<std::string> warnings_;
-};
 
 TEST_F(Faults, AllRanksFallBackToTheHostWhenNcclFailsToStartOnOne) {
   for (const auto& [fault, reason] :
@@ -191,6 +128,28 @@ TEST_F(Faults, APointerOnAnotherDeviceIsMisuseAndTheCurrentDeviceStays) {
   int current = -1;
   must(cudaGetDevice(&current));
   EXPECT_EQ(current, neighbour);
+}
+
+TEST_F(Faults, ACardWithoutCodeOnSomeRanksIsOneWarningAndHostValuesGoOn) {
+  const Tensor<int> own{rank};
+  const bool bad = rank >= 2;
+  if (bad) emulator::set_launch_error(cudaErrorNoKernelImageForDevice);
+  const std::string refusal =
+      message_of<std::runtime_error>([&] { open({.transport = Transport::nccl}); });
+  Logger log = open();
+  emulator::set_launch_error(cudaSuccess);
+
+  EXPECT_THAT(refusal, HasSubstr("no code for the card"));
+  EXPECT_THAT(message_of<std::invalid_argument>([&] { log.write("device", own.all(nullptr)); }),
+              bad ? ::testing::Matcher<std::string>(HasSubstr("no code for the card")) : "");
+  log.write("host", rank);
+  const Report report = log.flush(1).result();
+  EXPECT_EQ(report["device"].value, 0.5);
+  EXPECT_EQ(report["host"].value, 1.5);
+  log.close();
+  const std::vector<std::string> said = warnings();
+  ASSERT_EQ(said.size(), rank == 0 ? 1 : 0);
+  EXPECT_THAT(said, ::testing::Each(HasSubstr("on rank 2")));
 }
 
 TEST_F(Faults, EveryRankThrowsWhenOneHasNoMemoryToStartWith) {

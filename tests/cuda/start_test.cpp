@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 
 bool opens_a_device(std::optional<int> device = {}) {
   const Logger log({.device = device, .console = false});
-  return detail::Access::has_device(log);
+  return detail::Access::device(log).has_value();
 }
 
 TEST(Start, NoContextIsMadeUnasked) {

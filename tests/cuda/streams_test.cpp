@@ -228,6 +228,13 @@ TEST_F(Streams, AnImageOnTheDeviceArrivesWithItsPixelsInOrder) {
             (std::vector<std::uint8_t>{1, 5, 9, 3, 7, 11, 2, 6, 10, 4, 8, 12}));
 }
 
+TEST_F(Streams, PinnedMemoryMayBeReadAsADeviceView) {
+  const detail::cuda::PinnedMemory pinned = detail::cuda::allocate_pinned(1);
+  *pinned = std::byte{7};
+  log.write("x", device_view(pinned.get(), DType::uint8, 1, stream));
+  EXPECT_EQ(log.flush(1).result()["x"].value, 7);
+}
+
 TEST_F(Streams, AHostPointerInADeviceViewIsMisuse) {
   const float on_host = 1;
   const std::string message =

@@ -72,7 +72,7 @@ def test_subclasses_and_inference_tensors_are_read():
 
 
 def freed(index):
-    tensor = torch.ones(4)[index]
+    tensor = torch.ones(2_000_000)[index]
     tensor.untyped_storage().resize_(0)
     return tensor
 
@@ -88,6 +88,7 @@ UNREADABLE = {
     "MaskedTensor": lambda: torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False])),
     "freed": lambda: freed(slice(1, None)),
     "storage was freed": lambda: freed(1),
+    "holds its values": lambda: freed(-1),
 }
 
 

@@ -1,0 +1,115 @@
+// Our collectives beside the trainer's, and a trainer that is stuck behind ours.
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "cuda/faults_fixture.hpp"
+
+namespace rankmeter::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+using Deadlocks = Faults;
+
+/// Stands for a trainer's collective on a stream that the logger never sees. It notes how many of
+/// ours had been issued when its turn came.
+class EarlierWork {
+ public:
+  EarlierWork() {
+    const auto note = [](void* self) {
+      static_cast<EarlierWork*>(self)->seen_ = emulator::counters().collectives;
+    };
+    must(cudaLaunchHostFunc(stream_.get(), note, this));
+  }
+
+  [[nodiscard]] bool came_first() const {
+    must(cudaStreamSynchronize(stream_.get()));
+    return seen_ == issued_before_ && emulator::counters().collectives > issued_before_;
+  }
+
+ private:
+  OwnedStream stream_ = make_stream();
+  std::int64_t issued_before_ = emulator::counters().collectives;
+  std::atomic<std::int64_t> seen_ = -1;
+};
+
+TEST_F(Deadlocks, TheStartUpCheckAndTheCloseFollowTheTrainersEarlierWork) {
+  const EarlierWork before_the_start;
+  Logger log = open({.transport = Transport::nccl});
+  EXPECT_TRUE(before_the_start.came_first());
+
+  log.write("x", 1);
+  log.flush(1);
+  const EarlierWork before_the_close;
+  log.close();
+  EXPECT_TRUE(before_the_close.came_first());
+}
+
+TEST_F(Deadlocks, ARankThatLeavesIsNotHeldByEarlierWorkThatNeverEnds) {
+  const auto sink = std::make_shared<RecordingSink>();
+  const OwnedStream theirs = make_stream();
+  const Tensor<float> nan{NAN};
+  Logger log = open({.transport = Transport::nccl, .sinks = {sink}});
+  const emulator::Gate stuck(theirs.get());
+  log.write("loss", nan.all(nullptr));
+  detail::Access::leave(log);
+  EXPECT_THAT(warnings(), Contains(HasSubstr("earlier work on the GPU has not ended")));
+  if (rank == 0) {
+    EXPECT_GT(sink->reports.at(0)["loss"].nan_count, 0);
+  }
+}
+
+/// Makes each call under a lock, as a Python communicator does under the GIL.
+class Locking final : public Communicator {
+ public:
+  [[nodiscard]] int rank() const override { return inner_->rank(); }
+  [[nodiscard]] int size() const override { return inner_->size(); }
+  void start(detail::Reduction operands) override {
+    wanted = true;
+    const std::lock_guard held(lock);
+    inner_->start(std::move(operands));
+  }
+  bool wait(std::chrono::nanoseconds slice) override { return inner_->wait(slice); }
+  detail::Reduction finish() override { return inner_->finish(); }
+
+  std::mutex lock;
+  std::atomic<bool> wanted = false;
+
+ private:
+  std::shared_ptr<Communicator> inner_ = mpi(MPI_COMM_WORLD);
+};
+
+TEST_F(Deadlocks, TheAbortNeedsNoLockThatAWriterHoldsWhileTheQueueIsFull) {
+  const Tensor<int> own{rank};
+  const auto link = std::make_shared<Locking>();
+  Logger log = open({.transport = Transport::nccl}, link);
+  const Meter meter = log.meter("new");  // So the first window needs the communicator.
+  const auto before = emulator::counters();
+  {
+    const std::lock_guard held(link->lock);
+    link->wanted = false;
+    log.flush(1);
+    while (!link->wanted) std::this_thread::yield();
+    // This error shows only once the stream has reached the all-reduce, which the gate puts off.
+    emulator::Gate busy(nullptr);
+    emulator::set_nccl_fault(emulator::NcclFault::async_error);
+    log.flush(2);
+    emulator::set_queue_depth(16);
+    const std::jthread opener([&] {
+      while (emulator::counters().full_queues == before.full_queues) std::this_thread::yield();
+      busy.open();
+    });
+    for (int i = 0; i < 40; ++i) meter.write(own.all(nullptr));
+    emulator::set_queue_depth(0);
+    EXPECT_EQ((emulator::counters() - before).nccl_aborts, 1);
+  }
+  const Report report = log.flush(3).result();
+  EXPECT_TRUE(report.partial);
+  EXPECT_EQ(report["new"].count, 40);
+  log.close();
+}
+
+}  // namespace
+}  // namespace rankmeter::testing
