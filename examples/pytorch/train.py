@@ -17,6 +17,11 @@ from rankmeter.torch import log_module
 from torch import nn
 
 
+def step_and_rank(text: str) -> tuple[int, int]:
+    step, rank = text.split(":")
+    return int(step), int(rank)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--dir", type=Path, default="runs/ddp", help="where to log")
@@ -25,6 +30,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--every", type=int, default=50, help="steps in a window")
     parser.add_argument("--batch", type=int, default=64, help="images for each rank and step")
     parser.add_argument("--losses", type=Path, help="a folder for each rank's own losses")
+    parser.add_argument(
+        "--nan-at", type=step_and_rank, metavar="STEP:RANK", help="log a NaN as that loss"
+    )
     return parser.parse_args()
 
 
@@ -66,6 +74,9 @@ def main() -> None:
     with rankmeter.Logger(
         args.dir, every=args.every, total_steps=args.steps, histograms_every=2 * args.every
     ) as log:
+        if log.is_primary:
+            where = f"{log.world_size} ranks, on {device.type}"
+            print(f"Training on {where}; the transport is {log.health().transport}", flush=True)
         log.hparams(vars(args))
         log.image("train/examples", images[:16], 0)
         log.progress(samples=args.batch * log.world_size)
@@ -78,6 +89,8 @@ def main() -> None:
             loss.backward()
             optimizer.step()
 
+            if args.nan_at == (step, log.rank):
+                loss = loss * torch.nan
             log.write("train/loss", loss, weight=args.batch)
             log_module(log, model, step)
             log.step(step)

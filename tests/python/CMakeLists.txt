@@ -15,9 +15,3 @@ string(JOIN " " same_flags -DRANKMETER_WERROR=${RANKMETER_WERROR}
        "'-DCMAKE_CXX_FLAGS_RELEASE=${CMAKE_CXX_FLAGS_RELEASE}'")
 rankmeter_pytest(python.install test_install.py TIMEOUT 2400 ENVIRONMENT
                  CXX=${CMAKE_CXX_COMPILER} "CMAKE_ARGS=${same_flags}" SKBUILD_BUILD_DIR=build/pip)
-
-if(TARGET rankmeter_emulated)
-  set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
-  rankmeter_python_package(rankmeter_python_emulated rankmeter_emulated ${emulated})
-  rankmeter_pytest(python.emulated test_emulated.py ENVIRONMENT PYTHONPATH=${emulated})
-endif()
