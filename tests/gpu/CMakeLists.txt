@@ -14,6 +14,6 @@ rankmeter_test_program(gpu_benchmarks_emulated
 rankmeter_emulated_sources(gpu_benchmarks_emulated ${rankmeter_SOURCE_DIR}/benchmarks/gpu/workload.cu)
 rankmeter_pytest(gpu.suite test_suite.py)
 
-if(RANKMETER_BENCHMARKS)  # The bundle holds them.
+if(RANKMETER_BENCHMARKS AND RANKMETER_PYTHON)  # The bundle holds them.
   rankmeter_pytest(gpu.without_gpu test_without_gpu.py)
 endif()

@@ -6,16 +6,40 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../launch/packages.sh"
 
 gpu_programs=(gpu_probe cuda_tests_real contract_tests_real gpu_benchmarks)
 
-# Sets $build to a folder whose bin/ holds those programs. $RANKMETER_BUILD names a finished one.
+install_python_tools() {
+  make_venv
+  "$venv/bin/python" -c 'import nanobind, pytest' 2>/dev/null && return
+  say "Installing from PyPI into $venv: nanobind pytest"
+  "$venv/bin/python" -m pip install -q --disable-pip-version-check nanobind pytest
+}
+
+# copy_pytest FOLDER: it is pure Python, so one copy serves the Python that runs the checks too.
+copy_pytest() {
+  local packages
+  install_python_tools
+  packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  copy_sources "$packages" "$1" pytest _pytest py.py pluggy iniconfig packaging pygments
+}
+
+# copy_sources FROM TO PATH...: follows links, and leaves compiled Python out.
+copy_sources() {
+  mkdir -p "$2"
+  tar -C "$1" --dereference --exclude __pycache__ -c "${@:3}" | tar -C "$2" -x
+}
+
+# build_gpu_programs PYTHON: sets $build to a folder whose bin/ holds those programs, and whose
+# python/ holds the package for that Python.
 build_gpu_programs() {
-  build=${RANKMETER_BUILD:-$root/build/gpu}
-  [[ -z ${RANKMETER_BUILD-} ]] || return 0
   install_packages "${test_packages[@]}"
   install_cuda
-  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  install_python_tools
+  use_compiler_cache "$root"
+  build=$root/build/gpu-$("$1" -c 'import sys; print(sys.implementation.cache_tag)')
   # The flags are those of tests/run.sh, so that the two share the compiler's cache.
-  local settings=(-DRANKMETER_{CUDA,MPI,TESTS,BENCHMARKS,WERROR}"=ON" -DCMAKE_CXX_FLAGS_RELEASE=-O2)
+  local settings=(-DRANKMETER_{CUDA,MPI,PYTHON,TESTS,BENCHMARKS,WERROR}"=ON"
+    -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DPython_EXECUTABLE="$("$1" -c 'import sys; print(sys.executable)')"
+    -Dnanobind_DIR="$("$venv/bin/python" -m nanobind --cmake_dir)")
   if command -v ccache >/dev/null; then settings+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER"=ccache"); fi
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${settings[@]}" >&2
-  cmake --build "$build" --parallel "$(build_jobs)" --target "${gpu_programs[@]}" >&2
+  cmake --build "$build" --parallel "$(build_jobs)" --target "${gpu_programs[@]}" rankmeter_python >&2
 }

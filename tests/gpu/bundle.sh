@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Packs what tests/gpu/run.sh runs into a folder that can be moved to an offline GPU machine, and
-# started there by DIR/run.sh. It holds all but the driver and NCCL. See docs/testing-cuda.md.
+# started there by DIR/run.sh. It holds all but the driver, NCCL, Python and torch. See
+# docs/testing-cuda.md.
 #
-#   tests/gpu/bundle.sh DIR
+#   [PYTHON=python3.12] tests/gpu/bundle.sh DIR      # the version that the GPU machine has
 set -euo pipefail
 # shellcheck source=tests/gpu/build.sh
 source "$(dirname "$0")/build.sh"
@@ -12,7 +13,7 @@ if (($# != 1)) || [[ $1 == -* || -f $1 || -n $(ls -A "$1" 2>/dev/null) ]]; then
   exit 2
 fi
 bundle=$1
-limit_bytes=50000000
+limit_bytes=60000000
 
 # The plug-ins that Open MPI needs on one machine. The others would bring the libraries of every
 # kind of network.
@@ -29,7 +30,40 @@ mpi_folder() { ompi_info --path "$1" --parsable | cut -d: -f3-; }
 # libraries_of FILE...: the paths of all that they load, but the loader.
 libraries_of() { ldd "$@" | sed -n 's/.* => \(\/.*\) (0x.*/\1/p' | sort -u; }
 
-build_gpu_programs
+# Sets $PYTHON to a Python 3.12: the machine's, or else conda-forge's.
+find_python() {
+  PYTHON=python3.12
+  "$PYTHON" -c '' 2>/dev/null && return
+  PYTHON=$cache/python-3.12/bin/python
+  [[ -x $PYTHON ]] && return
+  if ! command -v micromamba >/dev/null; then
+    say "There is no python3.12, and no micromamba to fetch one. Set PYTHON to an interpreter of" \
+      "the GPU machine's version, with its headers."
+    exit 1
+  fi
+  say "Installing from conda-forge into $cache/python-3.12: python=3.12"
+  micromamba create --quiet --yes --prefix "$cache/python-3.12" --channel conda-forge python=3.12
+}
+
+# The extension runs in the machine's Python, and so with the machine's C and C++ libraries.
+pack_python() {
+  local own
+  copy_sources "$build/python" "$bundle/python" rankmeter
+  copy_pytest "$bundle/python"
+  copy_sources "$root" "$bundle" pytest.ini tests/{gpu/suite.sh,launching.py,python/recording.py,torch_cuda}
+  local extension=("$bundle"/python/rankmeter/_core.*.so)
+  mapfile -t own < <(libraries_of "${extension[@]}" | grep -Ev '/lib(c|m|stdc\+\+|gcc_s)\.so')
+  install -Dt "$bundle/python/rankmeter.libs" "${own[@]}"
+  strip "${extension[@]}"
+  # shellcheck disable=SC2016  # The loader expands it.
+  patchelf --force-rpath --set-rpath '$ORIGIN/../rankmeter.libs' "${extension[@]}"
+}
+
+build=${RANKMETER_BUILD-}
+if [[ -z $build ]]; then
+  [[ -n ${PYTHON-} ]] || find_python
+  build_gpu_programs "$PYTHON"
+fi
 programs=("${gpu_programs[@]/#/$build/bin/}" "$(command -v mpiexec)")
 plugin_folder=$(mpi_folder pkglibdir)
 plugins=("${components[@]/#/$plugin_folder/mca_}")
@@ -43,8 +77,8 @@ install -t "$bundle/lib" "${libraries[@]}" "${c_library_parts[@]/#/${loader%/*}/
 install -t "$bundle/lib/openmpi" "${plugins[@]}"
 install "$loader" "$bundle/lib/ld.so"
 cp -rL "$(mpi_folder pkgdatadir)" "$bundle/share/openmpi"
-install "$root/tests/gpu/suite.sh" "$bundle/suite.sh"
 install "$root/tests/gpu/bundle_run.sh" "$bundle/run.sh"
+pack_python
 
 # A program's RPATH comes before LD_LIBRARY_PATH, and serves each library that has no path itself.
 for library in "$bundle"/lib/{lib*,openmpi/*}; do

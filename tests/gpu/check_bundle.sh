@@ -9,7 +9,7 @@ bundle=${1:?usage: tests/gpu/check_bundle.sh DIR}
 bare=$(mktemp -d)
 trap 'rm -rf "$bare"' EXIT
 
-tools=(/bin/{bash,cat,ln,mktemp} /usr/bin/{dirname,env,realpath,tail,timeout})
+tools=(/bin/{bash,cat,ln,mkdir,mktemp} /usr/bin/{dirname,env,realpath,tail,timeout})
 mapfile -t libraries < <(ldd "${tools[@]}" | grep -o '/[^ ]* (0x' | cut -d' ' -f1 | sort -u)
 cp -L --parents "${tools[@]}" "${libraries[@]}" "$bare"
 cp -r "$bundle" "$bare/bundle"

@@ -1,67 +1,86 @@
 #!/usr/bin/env bash
-# Runs the built GPU tests and benchmarks, and prints one table. run.sh and the bundle both end
-# here, so it needs nothing but bash, coreutils and mpiexec. Logs go into the current folder.
+# Runs the built GPU tests, the checks under torch and the benchmarks, and prints one table. run.sh
+# and the bundle both end here, so it needs nothing but bash, coreutils, mpiexec and $PYTHON.
 #
-#   suite.sh BIN
+#   suite.sh BIN PYTHON_PATH [LOG_FOLDER]
 #
 # The status is 0 if all passed, 3 if all that is missing is a GPU, and otherwise 1. A missed
 # benchmark target shows in the table and is no failure.
 set -uo pipefail
 
-bin=${1:?usage: suite.sh BIN}
+if (($# < 2 || $# > 3)) || [[ ${3-} == -* ]]; then
+  echo "usage: run.sh [LOG_FOLDER]" >&2
+  exit 2
+fi
+bin=$1
+tests=$(realpath "$(dirname "$0")/..")
 mpiexec=${MPIEXEC:-mpiexec}
-deadline=$((SECONDS + ${RANKMETER_GPU_SECONDS:-450}))
+python=${PYTHON:-python3}
+[[ $python != [^/]*/* ]] || python=$PWD/$python
+seconds=${RANKMETER_GPU_SECONDS:-510}
 programs=(cuda_tests_real contract_tests_real)
-rank_counts=(1 2 4)
-rows=()
 status=0
+
+scratch=$(mktemp -d -t rankmeter-gpu.XXXXXX) || exit 1
+logs=$(realpath -m "${3:-$scratch}")
+table=$logs/summary.txt
+{ mkdir -p "$logs" && : >"$table" && cd "$scratch"; } || exit 1
+[[ -z ${RANKMETER_LOADER-} ]] || ln -s "$RANKMETER_LOADER" ld.so
+
+export PYTHONPATH=$2:$tests RANKMETER_BIN=$bin PYTHONUNBUFFERED=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 
 # All traffic stays on this machine.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
 export OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
 export OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
 export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated
-export NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+export NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 GLOO_SOCKET_IFNAME=lo RES_OPTIONS=attempts:0
 
 stop() {
   printf 'FAILED: %s\n' "$2" >&2
   exit "$1"
 }
 
-# launch LOG RANKS COMMAND...: it may take half of the time that is left, so that a hang leaves
-# some to the later steps. The status is timeout's 124 if it runs out.
+# launch LOG COMMAND...: it may take a quarter of the time, so that a hang leaves some to the later
+# steps. The status is timeout's 124 if it runs out, and 125 if there was none left.
 launch() {
-  local log=$1 ranks=$2 limit=$(((deadline - SECONDS) / 2))
-  shift 2
+  local log=$logs/$1 left=$((seconds - SECONDS))
+  local limit=$((left < seconds / 4 ? left : seconds / 4))
+  shift
   : >"$log"
-  ((limit > 0)) || return 124
-  timeout --foreground --kill-after 5 "$limit" "$mpiexec" -n "$ranks" "$@" </dev/null >"$log" 2>&1
+  ((limit > 0)) || return 125
+  timeout --kill-after 5 "$limit" "$@" </dev/null >"$log" 2>&1 &
+  running=$!
+  wait "$running"
 }
+trap 'kill "${running-}" 2>/dev/null; stop 1 "interrupted; the logs are in $logs"' INT TERM
 
 # first_match LOG PATTERN: leaves the groups in BASH_REMATCH.
 first_match() {
   local line
   while IFS= read -r line; do
     [[ $line =~ $2 ]] && return
-  done <"$1"
+  done <"$logs/$1"
   return 1
 }
 
-add_row() { rows+=("$(printf '%-34s %-28s %s' "$@")"); }
+add_row() { printf '%-34s %-28s %s\n' "$@" >>"$table"; }
 
 # add_failure NAME SETTING LOG STATUS
 add_failure() {
-  local verdict=FAILED
-  (($4 != 124 && $4 != 137)) || verdict='TIMED OUT'
-  add_row "$1" "$2" "$verdict, see $3"
-  tail -n 20 "$3" >&2
+  case $4 in
+    124 | 137) add_row "$1" "$2" "TIMED OUT, see $3" ;;
+    125) add_row "$1" "$2" "NOT RUN, for lack of time" ;;
+    *) add_row "$1" "$2" "FAILED, see $3" ;;
+  esac
+  tail -n 20 "$logs/$3" >&2
   status=1
 }
 
 probe() {
-  if ! launch probe.log 4 "$bin/gpu_probe" ||
+  if ! launch probe.log "$mpiexec" -n 4 "$bin/gpu_probe" ||
     ! first_match probe.log '^probe 4 ([0-9]+) ([0-9]+) (.*)'; then
-    cat probe.log >&2
+    cat "$logs/probe.log" >&2
     stop 1 "four MPI ranks could not be started"
   fi
   gpus=${BASH_REMATCH[1]} nccl=${BASH_REMATCH[2]} gpu_text=${BASH_REMATCH[3]}
@@ -74,23 +93,27 @@ use_pips_nccl() {
     [[ -f $folder/nvidia/nccl/lib/libnccl.so.2 ]] || continue
     export LD_LIBRARY_PATH=$folder/nvidia/nccl/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     return
-  done <<<"$("${PYTHON:-python3}" -c 'import sys; print("\n".join(sys.path))' 2>/dev/null)"
+  done <<<"$("$python" -c 'import sys; print("\n".join(sys.path))' 2>/dev/null)"
   return 1
 }
 
+# ranks_text RANKS
+ranks_text() { if (($1 > gpus)); then echo "ranks: $1, sharing GPUs"; else echo "ranks: $1"; fi; }
+
+announce() { printf '%3d s  %s; %s\n' "$SECONDS" "$1" "$2" >&2; }
+
 # run_tests PROGRAM RANKS [VARIANT WRAPPER...]
 run_tests() {
-  local program=$1 ranks=$2 name=$1${3:+, $3} log=$1.$2${3:+.$3}.log wrapper=("${@:4}") sharing=()
-  local setting="ranks: $ranks"
+  local program=$1 ranks=$2 name=$1${3:+, $3} log=$1.$2${3:+.$3}.log wrapper=("${@:4}") setting
+  setting=$(ranks_text "$ranks")
   if ((ranks > gpus)); then
     # NCCL refuses two ranks on one GPU unless each seems to be on another host.
-    setting+=", sharing GPUs"
     # shellcheck disable=SC2016  # Each rank expands it.
-    sharing=(env NCCL_NET=Socket NCCL_NVLS_ENABLE=0
-      "$BASH" -c 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK exec "$@"' bash)
+    wrapper=(env NCCL_NET=Socket NCCL_NVLS_ENABLE=0
+      "$BASH" -c 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK exec "$@"' bash "${wrapper[@]}")
   fi
-  printf 'Running %s; %s\n' "$name" "$setting" >&2
-  if launch "$log" "$ranks" "${sharing[@]}" "${wrapper[@]}" "$bin/$program" --gtest_color=no &&
+  announce "$name" "$setting"
+  if launch "$log" "$mpiexec" -n "$ranks" "${wrapper[@]}" "$bin/$program" --gtest_color=no &&
     first_match "$log" '\[  PASSED  \] ([1-9][0-9]*) test'; then
     local verdict="${BASH_REMATCH[1]} passed"
     if first_match "$log" '\[  SKIPPED \] ([0-9]+) test'; then verdict+=", ${BASH_REMATCH[1]} skipped"; fi
@@ -100,45 +123,83 @@ run_tests() {
   fi
 }
 
-run_benchmarks() {
-  local ranks=$((gpus < 4 ? gpus : 4)) line
-  printf 'Running gpu_benchmarks; ranks: %s\n' "$ranks" >&2
-  if launch benchmarks.log "$ranks" "$bin/gpu_benchmarks" &&
-    first_match benchmarks.log '^figure: '; then
-    while IFS= read -r line; do
-      if [[ $line == 'figure: '* ]]; then rows+=("${line#figure: }"); fi
-    done <benchmarks.log
+# run_torch NAME RANKS FILE [PYTEST_ARGUMENT...]: the file is in tests/torch_cuda.
+run_torch() {
+  local name="torch, $1" log=torch.${1// /_}.log setting
+  setting=$(ranks_text "$2")
+  announce "$name" "$setting"
+  if launch "$log" "$python" -m pytest -v -p no:cacheprovider --color=no \
+    --basetemp "$scratch/pytest" "$tests/torch_cuda/$3" "${@:4}" &&
+    first_match "$log" '^=+ ([1-9][0-9]* passed)'; then
+    add_row "$name" "$setting" "${BASH_REMATCH[1]}"
   else
-    add_failure gpu_benchmarks "ranks: $ranks" benchmarks.log $?
+    add_failure "$name" "$setting" "$log" $?
+  fi
+}
+
+# run_figures NAME RANKS COMMAND...
+run_figures() {
+  local name=$1 log=${1// /_}.log setting line
+  setting=$(ranks_text "$2")
+  announce "$name" "$setting"
+  if launch "$log" "${@:3}" && first_match "$log" '^figure: '; then
+    while IFS= read -r line; do
+      if [[ $line == 'figure: '* ]]; then printf '%s\n' "${line#figure: }" >>"$table"; fi
+    done <"$logs/$log"
+  else
+    add_failure "$name" "$setting" "$log" $?
   fi
 }
 
 probe
 if ((nccl == 0)) && use_pips_nccl; then probe; fi
 for program in "${programs[@]}"; do
-  if ! launch start.log 1 "$bin/$program" --gtest_list_tests; then
-    cat start.log >&2
+  if ! launch start.log "$mpiexec" -n 1 "$bin/$program" --gtest_list_tests; then
+    cat "$logs/start.log" >&2
     stop 1 "$program does not start"
   fi
 done
-((gpus > 0)) || stop 3 "MPI and the programs start, but there is no GPU: $gpu_text"
+versions='import sys, rankmeter, pytest, torch; print("Python", sys.version.split()[0], torch.__version__)'
+if launch python.log "$python" -c "$versions" && first_match python.log '^(Python \S+) (\S+)'; then
+  add_row "${BASH_REMATCH[1]}" "torch ${BASH_REMATCH[2]}" "rankmeter imports"
+  starting="MPI, the programs and the Python package"
+else
+  add_failure "$python" "rankmeter and torch" python.log $?
+  starting="MPI and the programs"
+fi
+((gpus > 0)) || stop 3 "$starting start, but there is no GPU: $gpu_text"
 ((nccl > 0)) || stop 1 "libnccl.so.2 is neither in the loader's path nor in pip's nvidia-nccl"
 add_row "$gpu_text" "GPUs: $gpus" "NCCL $((nccl / 10000)).$((nccl / 100 % 100)).$((nccl % 100))"
 
-for program in "${programs[@]}"; do
-  for ranks in "${rank_counts[@]}"; do run_tests "$program" "$ranks"; done
-done
+# What says most comes first, in case the time runs out.
+own_gpus=$((gpus < 4 ? gpus : 4)) several=$((own_gpus > 1 ? own_gpus : 2))
+eager=(1 one_process -m 'not graph_trees')
+run_tests cuda_tests_real 1
+run_torch "one process" "${eager[@]}"
+run_torch DDP 4 test_ranks.py::test_a_ddp_loop_on_four_ranks_logs_their_weighted_mean
+run_torch "stalled rank" 2 test_ranks.py::test_a_stalled_rank_ends_in_an_abort_that_frees_a_full_queue
+run_figures gpu_benchmarks "$own_gpus" "$mpiexec" -n "$own_gpus" "$bin/gpu_benchmarks"
+run_figures "Python steps" 1 "$python" -m torch_cuda.timings steps
+run_figures "NCCL flush" "$several" "$python" -m torch.distributed.run --standalone \
+  --local-addr localhost --nproc-per-node "$several" -m torch_cuda.timings flush
+run_tests cuda_tests_real 2
+PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True run_torch "expandable segments" "${eager[@]}"
+PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync run_torch cudaMallocAsync "${eager[@]}"
+run_torch "compiled graphs" 1 one_process -m graph_trees
+run_torch "late context" 1 test_start.py
+run_torch set_device 2 test_ranks.py::test_set_device_is_enough_for_nccl
+for ranks in 1 2 4; do run_tests contract_tests_real "$ranks"; done
 run_tests contract_tests_real 4 host env RANKMETER_TEST_TRANSPORT=host
+run_tests cuda_tests_real 4
 if checker=$(command -v "${COMPUTE_SANITIZER:-compute-sanitizer}"); then
   # Tests provoke errors from CUDA's calls on purpose.
-  for ranks in "${rank_counts[@]}"; do
+  for ranks in 1 2 4; do
     run_tests cuda_tests_real "$ranks" memcheck "$checker" --error-exitcode 1 --report-api-errors no
   done
 else
   add_row compute-sanitizer "not on the PATH" "not run"
 fi
-run_benchmarks
 
-printf '%s\n' "${rows[@]}"
-((status == 0)) || stop 1 "the logs are in $PWD"
-printf 'PASSED; the logs are in %s\n' "$PWD"
+cat "$table"
+((status == 0)) || stop 1 "the logs are in $logs"
+printf 'PASSED; the logs are in %s\n' "$logs"

@@ -1,53 +1,22 @@
 """The logic of suite.sh, with programs that run on the emulator."""
 
-import os
-import re
-import subprocess
-from pathlib import Path
+import functools
 
 import pytest
+from gpu.suite_runs import SAMPLE, run_suite, script, table, write_programs
 
-SUITE = Path(__file__).with_name("suite.sh")
-BIN = Path(os.environ["RANKMETER_BIN"])
-SAMPLE = f'exec "{BIN}/gpu_sample_emulated" "$@"'
-
-
-def script(path, body):
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
+PYTHON_ANSWERS = 'echo "Python 3.0 2.0"; echo "= 1 passed ="; echo "figure: timed  1 us"'
 
 
 @pytest.fixture
 def run(tmp_path):
-    script(tmp_path / "gpu_probe", f'exec "{BIN}/gpu_probe_emulated"')
-    script(tmp_path / "gpu_benchmarks", f'exec "{BIN}/gpu_benchmarks_emulated" --quick')
-    script(tmp_path / "cuda_tests_real", SAMPLE)
-    script(tmp_path / "contract_tests_real", SAMPLE)
-
-    def run_suite(gpus, **settings):
-        environment = os.environ | {
-            "RANKMETER_EMULATOR_DEVICES": str(gpus),
-            "RANKMETER_GPU_SECONDS": "3600",
-            "COMPUTE_SANITIZER": str(tmp_path / "checker"),
-        }
-        return subprocess.run(
-            [SUITE, tmp_path],
-            cwd=tmp_path,
-            env=environment | settings,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-
-    return run_suite
-
-
-def table(result):
-    return [re.split(r"\s{2,}", line.strip()) for line in result.stdout.splitlines()]
+    write_programs(tmp_path)
+    script(tmp_path / "python", PYTHON_ANSWERS)
+    return functools.partial(run_suite, tmp_path, PYTHON="./python")
 
 
 def test_one_gpu_is_shared_and_all_ends_in_one_table(run, tmp_path):
-    script(tmp_path / "checker", 'echo "$1" >>checked; shift 4; exec "$@"')
+    script(tmp_path / "checker", f'echo "$1" >>{tmp_path}/checked; shift 4; exec "$@"')
     result = run(gpus=1)
     assert result.returncode == 0, result.stdout + result.stderr
     rows = table(result)
@@ -58,6 +27,21 @@ def test_one_gpu_is_shared_and_all_ends_in_one_table(run, tmp_path):
     assert (tmp_path / "checked").read_text().split() == ["--error-exitcode"] * (1 + 2 + 4)
     targets = {row[0] for row in rows if row[-1].startswith("target")}
     assert targets == {"fused reduction", "histogram", "step with 20 meters"}
+    assert result.stdout.startswith((tmp_path / "logs/summary.txt").read_text())
+    assert "PASSED" in (tmp_path / "logs/cuda_tests_real.4.log").read_text()
+
+
+def test_a_python_that_fails_or_hangs_costs_only_its_own_rows(run, tmp_path):
+    script(
+        tmp_path / "python",
+        f"case $* in *ddp*) exit 124;; *stalled*) exit 1;; esac; {PYTHON_ANSWERS}",
+    )
+    result = run(gpus=4)
+    assert result.returncode == 1
+    rows = table(result)
+    assert ["torch, DDP", "ranks: 4", "TIMED OUT, see torch.DDP.log"] in rows
+    assert ["torch, stalled rank", "ranks: 2", "FAILED, see torch.stalled_rank.log"] in rows
+    assert ["torch, set_device", "ranks: 2", "1 passed"] in rows
 
 
 def test_a_failing_rank_or_an_empty_run_fails_and_the_rest_still_runs(run, tmp_path):

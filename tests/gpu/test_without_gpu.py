@@ -3,18 +3,23 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
 
 
 def assert_lacks_only_a_gpu(command, **settings):
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "RANKMETER_GPU_SECONDS": "3600"}
+    environment = os.environ | {
+        "CUDA_VISIBLE_DEVICES": "",
+        "RANKMETER_GPU_SECONDS": "3600",
+        "PYTHON": sys.executable,
+    }
     result = subprocess.run(
         [command], env=environment | settings, capture_output=True, text=True, check=False
     )
     assert result.returncode == 3, result.stderr
-    assert "there is no GPU" in result.stderr
+    assert "and the Python package start, but there is no GPU" in result.stderr
 
 
 def test_the_run_fails():
@@ -24,7 +29,7 @@ def test_the_run_fails():
 def test_a_moved_bundle_loads_no_library_from_outside_but_the_driver_and_nccl(tmp_path):
     subprocess.run([HERE / "bundle.sh", tmp_path / "made"], check=True)
     bundle = (tmp_path / "made").rename(tmp_path / "moved").resolve()
-    assert sum(path.stat().st_size for path in bundle.rglob("*")) < 50e6
+    assert sum(path.stat().st_size for path in bundle.rglob("*")) < 60e6
 
     trace = tmp_path / "loaded"
     assert_lacks_only_a_gpu(bundle / "run.sh", LD_DEBUG="libs", LD_DEBUG_OUTPUT=str(trace))
@@ -42,6 +47,22 @@ def test_a_moved_bundle_loads_no_library_from_outside_but_the_driver_and_nccl(tm
             outside = [path for path in loaded if not path.startswith(str(bundle))]
             assert [path for path in outside if not re.search("/lib(nccl|cuda|nv)", path)] == []
     assert programs == {"mpiexec", "gpu_probe", "cuda_tests_real", "contract_tests_real"}
+
+    extension = next(bundle.glob("python/rankmeter/_core.*.so"))
+    needed = re.findall(
+        r"(\S+?)\.so\S* => (\S+)", subprocess.check_output(["ldd", extension], text=True)
+    )
+    outside = {name for name, path in needed if not path.startswith(str(bundle))}
+    assert outside <= {"libc", "libm", "libstdc++", "libgcc_s"} < {name for name, _ in needed}
+
+    # The checks import nothing of the checkout's that the bundle lacks.
+    checks = ["one_process", "test_ranks.py", "test_start.py", "jobs.py", "starts.py", "timings.py"]
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "--collect-only", "-q", *checks],
+        cwd=bundle / "tests/torch_cuda",
+        env=os.environ | {"PYTHONPATH": str(bundle / "python")},
+        check=True,
+    )
 
 
 def test_a_used_folder_is_refused_and_left_alone(tmp_path):
