@@ -2,7 +2,7 @@
 //
 // With this header an `at::Tensor` is a `Value`. It is read where it lives, on torch's current
 // stream, and no autograd graph is kept. An undefined tensor is ignored. Sparse, nested, quantized,
-// complex and meta tensors throw `std::invalid_argument`.
+// complex and meta tensors throw `std::invalid_argument`, as do those whose storage was freed.
 #pragma once
 
 #include <ATen/core/Tensor.h>
