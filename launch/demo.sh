@@ -35,6 +35,7 @@ cuda=OFF
 if [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; then
   install_cuda
   cuda=ON
+  [[ -z ${fetched_nccl-} ]] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$fetched_nccl
 fi
 
 build=$root/build/demo

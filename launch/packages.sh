@@ -103,7 +103,8 @@ install_cuda() {
     unpack_wheels "$cache/nccl-2.28" "$nccl_wheel"
     local nccl=$cache/nccl-2.28/nvidia/nccl
     export CMAKE_INCLUDE_PATH=$nccl/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH}
-    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nccl/lib
+    # shellcheck disable=SC2034  # For a program without torch, whose own NCCL this would shadow.
+    fetched_nccl=$nccl/lib
   fi
 }
 
