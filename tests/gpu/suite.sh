@@ -24,7 +24,9 @@ status=0
 scratch=$(mktemp -d -t rankmeter-gpu.XXXXXX) || exit 1
 logs=$(realpath -m "${3:-$scratch}")
 table=$logs/summary.txt
-{ mkdir -p "$logs" && : >"$table" && cd "$scratch"; } || exit 1
+log=$logs/latest.log
+{ mkdir -p "$logs" && cd "$scratch"; } || exit 1
+for file in "$table" "$logs"/{passed,failed}.log; do : >"$file" || exit 1; done
 [[ -z ${RANKMETER_LOADER-} ]] || ln -s "$RANKMETER_LOADER" ld.so
 
 export PYTHONPATH=$2:$tests RANKMETER_BIN=$bin PYTHONUNBUFFERED=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
@@ -41,12 +43,11 @@ stop() {
   exit "$1"
 }
 
-# launch LOG COMMAND...: it may take a quarter of the time, so that a hang leaves some to the later
+# launch COMMAND...: it may take a quarter of the time, so that a hang leaves some to the later
 # steps. The status is timeout's 124 if it runs out, and 125 if there was none left.
 launch() {
-  local log=$logs/$1 left=$((seconds - SECONDS))
+  local left=$((seconds - SECONDS))
   local limit=$((left < seconds / 4 ? left : seconds / 4))
-  shift
   : >"$log"
   ((limit > 0)) || return 125
   timeout --kill-after 5 "$limit" "$@" </dev/null >"$log" 2>&1 &
@@ -55,32 +56,42 @@ launch() {
 }
 trap 'kill "${running-}" 2>/dev/null; stop 1 "interrupted; the logs are in $logs"' INT TERM
 
-# first_match LOG PATTERN: leaves the groups in BASH_REMATCH.
+# first_match PATTERN: looks in the latest output, and leaves the groups in BASH_REMATCH.
 first_match() {
   local line
   while IFS= read -r line; do
-    [[ $line =~ $2 ]] && return
-  done <"$logs/$1"
+    [[ $line =~ $1 ]] && return
+  done <"$log"
   return 1
 }
 
 add_row() { printf '%-34s %-28s %s\n' "$@" >>"$table"; }
 
-# add_failure NAME SETTING LOG STATUS
+# keep_log FILE NAME SETTING
+keep_log() { { printf '\n=== %s; %s\n' "$2" "$3" && cat "$log"; } >>"$logs/$1"; }
+
+# add_success NAME SETTING VERDICT
+add_success() {
+  add_row "$@"
+  keep_log passed.log "$@"
+}
+
+# add_failure NAME SETTING STATUS
 add_failure() {
-  case $4 in
-    124 | 137) add_row "$1" "$2" "TIMED OUT, see $3" ;;
+  case $3 in
+    124 | 137) add_row "$1" "$2" "TIMED OUT, see failed.log" ;;
     125) add_row "$1" "$2" "NOT RUN, for lack of time" ;;
-    *) add_row "$1" "$2" "FAILED, see $3" ;;
+    *) add_row "$1" "$2" "FAILED, see failed.log" ;;
   esac
-  tail -n 20 "$logs/$3" >&2
+  keep_log failed.log "$@"
+  tail -n 20 "$log" >&2
   status=1
 }
 
 probe() {
-  if ! launch probe.log "$mpiexec" -n 4 "$bin/gpu_probe" ||
-    ! first_match probe.log '^probe 4 ([0-9]+) ([0-9]+) (.*)'; then
-    cat "$logs/probe.log" >&2
+  if ! launch "$mpiexec" -n 4 "$bin/gpu_probe" ||
+    ! first_match '^probe 4 ([0-9]+) ([0-9]+) (.*)'; then
+    cat "$log" >&2
     stop 1 "four MPI ranks could not be started"
   fi
   gpus=${BASH_REMATCH[1]} nccl=${BASH_REMATCH[2]} gpu_text=${BASH_REMATCH[3]}
@@ -104,7 +115,7 @@ announce() { printf '%3d s  %s; %s\n' "$SECONDS" "$1" "$2" >&2; }
 
 # run_tests PROGRAM RANKS [VARIANT WRAPPER...]
 run_tests() {
-  local program=$1 ranks=$2 name=$1${3:+, $3} log=$1.$2${3:+.$3}.log wrapper=("${@:4}") setting
+  local program=$1 ranks=$2 name=$1${3:+, $3} wrapper=("${@:4}") setting
   setting=$(ranks_text "$ranks")
   if ((ranks > gpus)); then
     # NCCL refuses two ranks on one GPU unless each seems to be on another host.
@@ -113,58 +124,59 @@ run_tests() {
       "$BASH" -c 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK exec "$@"' bash "${wrapper[@]}")
   fi
   announce "$name" "$setting"
-  if launch "$log" "$mpiexec" -n "$ranks" "${wrapper[@]}" "$bin/$program" --gtest_color=no &&
-    first_match "$log" '\[  PASSED  \] ([1-9][0-9]*) test'; then
+  if launch "$mpiexec" -n "$ranks" "${wrapper[@]}" "$bin/$program" --gtest_color=no &&
+    first_match '\[  PASSED  \] ([1-9][0-9]*) test'; then
     local verdict="${BASH_REMATCH[1]} passed"
-    if first_match "$log" '\[  SKIPPED \] ([0-9]+) test'; then verdict+=", ${BASH_REMATCH[1]} skipped"; fi
-    add_row "$name" "$setting" "$verdict"
+    if first_match '\[  SKIPPED \] ([0-9]+) test'; then verdict+=", ${BASH_REMATCH[1]} skipped"; fi
+    add_success "$name" "$setting" "$verdict"
   else
-    add_failure "$name" "$setting" "$log" $?
+    add_failure "$name" "$setting" $?
   fi
 }
 
 # run_torch NAME RANKS FILE [PYTEST_ARGUMENT...]: the file is in tests/torch_cuda.
 run_torch() {
-  local name="torch, $1" log=torch.${1// /_}.log setting
+  local name="torch, $1" setting
   setting=$(ranks_text "$2")
   announce "$name" "$setting"
-  if launch "$log" "$python" -m pytest -v -p no:cacheprovider --color=no \
+  if launch "$python" -m pytest -v -p no:cacheprovider --color=no -o faulthandler_timeout=100 \
     --basetemp "$scratch/pytest" "$tests/torch_cuda/$3" "${@:4}" &&
-    first_match "$log" '^=+ ([1-9][0-9]* passed)'; then
-    add_row "$name" "$setting" "${BASH_REMATCH[1]}"
+    first_match '^=+ ([1-9][0-9]* passed)'; then
+    add_success "$name" "$setting" "${BASH_REMATCH[1]}"
   else
-    add_failure "$name" "$setting" "$log" $?
+    add_failure "$name" "$setting" $?
   fi
 }
 
 # run_figures NAME RANKS COMMAND...
 run_figures() {
-  local name=$1 log=${1// /_}.log setting line
+  local name=$1 setting line
   setting=$(ranks_text "$2")
   announce "$name" "$setting"
-  if launch "$log" "${@:3}" && first_match "$log" '^figure: '; then
+  if launch "${@:3}" && first_match '^figure: '; then
     while IFS= read -r line; do
       if [[ $line == 'figure: '* ]]; then printf '%s\n' "${line#figure: }" >>"$table"; fi
-    done <"$logs/$log"
+    done <"$log"
+    keep_log passed.log "$name" "$setting"
   else
-    add_failure "$name" "$setting" "$log" $?
+    add_failure "$name" "$setting" $?
   fi
 }
 
 probe
 if ((nccl == 0)) && use_pips_nccl; then probe; fi
 for program in "${programs[@]}"; do
-  if ! launch start.log "$mpiexec" -n 1 "$bin/$program" --gtest_list_tests; then
-    cat "$logs/start.log" >&2
+  if ! launch "$mpiexec" -n 1 "$bin/$program" --gtest_list_tests; then
+    cat "$log" >&2
     stop 1 "$program does not start"
   fi
 done
 versions='import sys, rankmeter, pytest, torch; print("Python", sys.version.split()[0], torch.__version__)'
-if launch python.log "$python" -c "$versions" && first_match python.log '^(Python \S+) (\S+)'; then
+if launch "$python" -c "$versions" && first_match '^(Python \S+) (\S+)'; then
   add_row "${BASH_REMATCH[1]}" "torch ${BASH_REMATCH[2]}" "rankmeter imports"
   starting="MPI, the programs and the Python package"
 else
-  add_failure "$python" "rankmeter and torch" python.log $?
+  add_failure "$python" "rankmeter and torch" $?
   starting="MPI and the programs"
 fi
 ((gpus > 0)) || stop 3 "$starting start, but there is no GPU: $gpu_text"
@@ -194,7 +206,11 @@ run_tests cuda_tests_real 4
 if checker=$(command -v "${COMPUTE_SANITIZER:-compute-sanitizer}"); then
   # Tests provoke errors from CUDA's calls on purpose.
   for ranks in 1 2 4; do
-    run_tests cuda_tests_real "$ranks" memcheck "$checker" --error-exitcode 1 --report-api-errors no
+    if ((seconds - SECONDS < seconds / 4)); then
+      add_row "cuda_tests_real, memcheck" "$(ranks_text "$ranks")" "not run: too little time is left"
+    else
+      run_tests cuda_tests_real "$ranks" memcheck "$checker" --error-exitcode 1 --report-api-errors no
+    fi
   done
 else
   add_row compute-sanitizer "not on the PATH" "not run"

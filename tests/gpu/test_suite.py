@@ -28,20 +28,22 @@ def test_one_gpu_is_shared_and_all_ends_in_one_table(run, tmp_path):
     targets = {row[0] for row in rows if row[-1].startswith("target")}
     assert targets == {"fused reduction", "histogram", "step with 20 meters"}
     assert result.stdout.startswith((tmp_path / "logs/summary.txt").read_text())
-    assert "PASSED" in (tmp_path / "logs/cuda_tests_real.4.log").read_text()
+    assert "=== cuda_tests_real; ranks: 4" in (tmp_path / "logs/passed.log").read_text()
+    assert (tmp_path / "logs/failed.log").read_text() == ""
 
 
 def test_a_python_that_fails_or_hangs_costs_only_its_own_rows(run, tmp_path):
     script(
         tmp_path / "python",
-        f"case $* in *ddp*) exit 124;; *stalled*) exit 1;; esac; {PYTHON_ANSWERS}",
+        f"case $* in *ddp*) exit 124;; *stalled*) echo why; exit 1;; esac; {PYTHON_ANSWERS}",
     )
     result = run(gpus=4)
     assert result.returncode == 1
     rows = table(result)
-    assert ["torch, DDP", "ranks: 4", "TIMED OUT, see torch.DDP.log"] in rows
-    assert ["torch, stalled rank", "ranks: 2", "FAILED, see torch.stalled_rank.log"] in rows
+    assert ["torch, DDP", "ranks: 4", "TIMED OUT, see failed.log"] in rows
+    assert ["torch, stalled rank", "ranks: 2", "FAILED, see failed.log"] in rows
     assert ["torch, set_device", "ranks: 2", "1 passed"] in rows
+    assert "=== torch, stalled rank; ranks: 2\nwhy" in (tmp_path / "logs/failed.log").read_text()
 
 
 def test_a_failing_rank_or_an_empty_run_fails_and_the_rest_still_runs(run, tmp_path):
@@ -51,8 +53,8 @@ def test_a_failing_rank_or_an_empty_run_fails_and_the_rest_still_runs(run, tmp_p
     assert result.returncode == 1
     rows = table(result)
     assert ["cuda_tests_real", "ranks: 2", "1 passed"] in rows
-    assert ["cuda_tests_real", "ranks: 4", "FAILED, see cuda_tests_real.4.log"] in rows
-    assert ["contract_tests_real", "ranks: 1", "FAILED, see contract_tests_real.1.log"] in rows
+    assert ["cuda_tests_real", "ranks: 4", "FAILED, see failed.log"] in rows
+    assert ["contract_tests_real", "ranks: 1", "FAILED, see failed.log"] in rows
     assert ["compute-sanitizer", "not on the PATH", "not run"] in rows
     assert ["ranks, transport", "4, nccl"] in rows
 
