@@ -233,7 +233,7 @@ class Logger:
         It waits for every rank, so no collective of the trainer's may span it.
         """
         try:
-            self._native.close()
+            self._native.close(self._stream(None))
         except NonFiniteError:
             self._forget()
             raise

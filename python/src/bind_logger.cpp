@@ -155,7 +155,10 @@ class BoundLogger {
   BoundTimer timer(nb::handle name, nb::handle stream) {
     const std::string_view text = to_name(name);
     const std::optional<Stream> queue = to_stream(stream);
+    const auto device =
+        nb::cast<std::optional<int>>(nb::getattr(stream, "device_index", nb::none()));
     const WithoutGil released;
+    if (device) Access::require_device(logger(), text, *device);
     return {queue ? logger().timer(text, *queue) : logger().timer(text), queue.has_value()};
   }
 
@@ -255,7 +258,13 @@ void bind_logger(nb::module_& module) {
       .def("flush", &BoundLogger::end<&Logger::flush>, any, any)
       .def(
           "health", [](BoundLogger& self) { return self.logger().health(); }, waits)
-      .def("close", [](BoundLogger& self) { interruptibly([&] { self.logger().close(); }); });
+      .def(
+          "close",
+          [](BoundLogger& self, nb::handle stream) {
+            const std::optional<Stream> queue = to_stream(stream);
+            interruptibly([&] { Access::close(self.logger(), queue); });
+          },
+          any);
   bind_access(logger);
 }
 

@@ -12,6 +12,12 @@ struct Access {
   static Logger open(Options options, std::shared_ptr<Communicator> communicator,
                      Backends backends);
 
+  /// `Logger::close`, which is also misuse while a graph is being captured on `stream`.
+  static void close(Logger& logger, std::optional<Stream> stream);
+
+  /// Opens that device if the logger has none yet, as a value on it would. `name` is for messages.
+  static void require_device(Logger& logger, std::string_view name, int index);
+
   /// The close that nobody asked for: gives the peers 5 s, and never throws. `failed` says that an
   /// exception has cut a step short.
   static void leave(Logger& logger, bool failed = false) noexcept;

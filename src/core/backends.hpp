@@ -31,13 +31,15 @@ struct Backends {
   std::function<std::vector<std::shared_ptr<Sink>>(const Options&, std::shared_ptr<Diagnostics>)>
       open_sinks{};
   /// That device, or the current one if it has a context, or else null. Throws `UnusableDevice`,
-  /// or another `std::runtime_error` if the device is missing or full.
+  /// `FullDevice`, or another `std::runtime_error` if the device is missing or fails.
   std::function<std::unique_ptr<Device>(std::optional<int>)> open_device{};
   /// The device that holds this address, or `any_device`; nothing if no device can read it.
   std::function<std::optional<int>(const void*)> locate_memory{};
   /// Equal on two ranks exactly when NCCL would refuse them for sharing a GPU, and empty if there
   /// is no such device. Makes no context.
   std::function<std::string(int)> identify_device{};
+  /// From now on, no CUDA call of the calling thread breaks another thread's graph capture.
+  void (*ignore_captures)() = [] {};
   /// Prints one warning of that rank's.
   std::function<void(int rank, std::string_view message)> print_warning{};
   Clock clock{};

@@ -26,6 +26,12 @@ class UnusableDevice : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// There is no memory to open a GPU with. There may be later.
+class FullDevice : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// In place of a device's index, for memory that every device can read: managed or pinned.
 inline constexpr int any_device = -2;
 

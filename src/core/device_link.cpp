@@ -27,8 +27,8 @@ const char* flaw_of(const View& view) {
 
 }  // namespace
 
-DeviceLink::DeviceLink(const Backends& backends, Diagnostics& diagnostics)
-    : backends_(backends), diagnostics_(diagnostics) {}
+DeviceLink::DeviceLink(const Backends& backends, bool is_primary, Diagnostics& diagnostics)
+    : backends_(backends), is_primary_(is_primary), diagnostics_(diagnostics) {}
 
 void DeviceLink::open(std::optional<int> index) {
   forbidden_ = index == no_device;
@@ -51,18 +51,19 @@ void DeviceLink::attach(std::optional<int> index) {
   device_ = owned_.get();
 }
 
-void DeviceLink::attach_late() {
-  postponed_ = false;
+void DeviceLink::attach_late(std::optional<int> index) {
   try {
-    attach(wanted_);
-  } catch (const std::runtime_error& error) {
+    attach(index);
+  } catch (const FullDevice& error) {
     postponed_ = true;
     diagnostics_.warn_once("no room", fmt::format("the GPU could not be opened ({}); values in its "
-                                                  "memory are dropped until it can be",
+                                                  "memory are dropped until there is room",
                                                   error.what()));
+  } catch (const std::runtime_error& error) {
+    fail(error);
   }
   if (owned_) renew_exit_actions();
-  if (!unusable_.empty()) diagnostics_.warn(unusable_);
+  if (!unusable_.empty() && is_primary_) diagnostics_.warn(unusable_);
 }
 
 std::string DeviceLink::unusable() const {
@@ -88,11 +89,9 @@ std::string DeviceLink::identity() const {
 void DeviceLink::require(std::string_view name, std::optional<int> holder) {
   if (get() != nullptr) return;
   const std::scoped_lock lock(mutex_);
-  if (!owned_ && !forbidden_ && !postponed_ && unusable_.empty()) {
-    wanted_ = holder;
-    attach_late();
-  }
-  if (owned_ || postponed_) return;
+  const auto settled = [&] { return owned_ || postponed_ || failed_; };
+  if (!settled() && !forbidden_ && unusable_.empty()) attach_late(holder);
+  if (settled()) return;
   std::string cause = unusable_;
   if (forbidden_) {
     cause = "this logger was told to use no device; leave `device` out, or name a CUDA device";
@@ -110,10 +109,14 @@ std::optional<int> DeviceLink::locate(std::string_view name, const View& view) c
       "{}: a device view points to memory that is not a GPU's; use `host_view`", printable(name)));
 }
 
-void DeviceLink::check(std::string_view name, const View& view) {
+void DeviceLink::check_form(std::string_view name, const View& view) {
   if (const char* flaw = flaw_of(view)) {
     throw std::invalid_argument(fmt::format("the view given for {} {}", printable(name), flaw));
   }
+}
+
+void DeviceLink::check(std::string_view name, const View& view) {
+  check_form(name, view);
   if (!view.on_device || view.size() == 0 || failed_) return;
   const std::optional<int> holder = locate(name, view);
   require(name, holder);
@@ -143,11 +146,8 @@ void DeviceLink::reserve(Slot slots) {
 
 void DeviceLink::retry_reserve() {
   const std::scoped_lock lock(mutex_);
-  if (postponed_) {
-    attach_late();
-  } else if (reserved_ < slots_) {
-    make_room();
-  }
+  postponed_ = false;
+  if (reserved_ < slots_) make_room();
 }
 
 void DeviceLink::make_room() {

@@ -21,7 +21,7 @@ namespace rankmeter::detail {
 /// host values go on. Thread-safe.
 class DeviceLink {
  public:
-  DeviceLink(const Backends& backends, Diagnostics& diagnostics);
+  DeviceLink(const Backends& backends, bool is_primary, Diagnostics& diagnostics);
 
   /// At construction, with `Options::device`. Throws if that device is missing or full.
   void open(std::optional<int> index);
@@ -40,8 +40,10 @@ class DeviceLink {
   [[nodiscard]] std::string identity() const;
 
   /// If there is no device, opens `holder` or else the current one, and waits for that. Throws
-  /// `std::invalid_argument` if there can be none. One that is full is tried again at each flush.
+  /// `std::invalid_argument` if there can be none. One that is full is tried once in a window.
   void require(std::string_view name, std::optional<int> holder = {});
+  /// Throws if the view makes no sense.
+  static void check_form(std::string_view name, const View& view);
   /// Throws unless the view can be read, wherever it lives. A device view `require`s its device.
   void check(std::string_view name, const View& view);
   /// Throws `std::logic_error` if a graph is being captured. `what` completes "cannot …".
@@ -78,20 +80,20 @@ class DeviceLink {
   std::optional<int> locate(std::string_view name, const View& view) const;
   // For these, `mutex_` is held.
   void attach(std::optional<int> index);
-  void attach_late();
+  void attach_late(std::optional<int> index);
   void make_room();
 
   void drop(const DeviceWrite& write);
   void fail(const std::exception& error);
 
   const Backends& backends_;
+  const bool is_primary_;
   Diagnostics& diagnostics_;
   bool forbidden_ = false;    // By `no_device`. Set at construction only.
   mutable std::mutex mutex_;  // Guards all that follows, but for the atomics.
   std::unique_ptr<Device> owned_;
   std::string unusable_;
-  std::optional<int> wanted_;  // The device that `require` is to open; none for the current one.
-  bool postponed_ = false;     // That has failed, and the next flush tries again.
+  bool postponed_ = false;  // The device was too full to be opened in this window.
   Slot slots_ = 0;
   std::map<Slot, bool> losses_;  // True if a graph lacks the write, and so every later window.
   std::atomic<Slot> reserved_ = 0;

@@ -138,13 +138,19 @@ Flush Logger::flush(std::int64_t step, std::optional<Stream> stream) {
 
 Health Logger::health() const { return runtime().health(); }
 
-void Logger::close() { runtime().close(); }
+void Logger::close() { runtime().close(std::nullopt); }
 
 namespace detail {
 
 Logger Access::open(Options options, std::shared_ptr<Communicator> communicator,
                     Backends backends) {
   return Logger(Runtime::open(std::move(options), std::move(communicator), std::move(backends)));
+}
+
+void Access::close(Logger& logger, std::optional<Stream> stream) { logger.runtime().close(stream); }
+
+void Access::require_device(Logger& logger, std::string_view name, int index) {
+  if (logger.runtime().accepts()) logger.runtime().device().require(name, index);
 }
 
 void Access::leave(Logger& logger, bool failed) noexcept {

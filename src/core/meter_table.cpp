@@ -36,19 +36,24 @@ MeterState& MeterTable::get(std::string_view name, std::optional<MeterOptions> o
   if (options && options->kind > Kind::last) {
     throw std::invalid_argument(fmt::format("meter {} has an unknown kind", printable(name)));
   }
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = by_name_.find(name); found != by_name_.end()) {
-    MeterState& meter = *found->second;
-    if (options && *options != meter.options) {
+  std::unique_lock making(making_, std::defer_lock);
+  MeterState* found = find(name);
+  if (found == nullptr) {
+    making.lock();
+    found = find(name);
+  }
+  if (found != nullptr) {
+    if (options && *options != found->options) {
       throw std::invalid_argument(fmt::format(
           "meter {} exists with {}, and cannot have {}: give the options before its first use, or "
           "use another name",
-          printable(name), describe(meter.options), describe(*options)));
+          printable(name), describe(found->options), describe(*options)));
     }
-    return meter;
+    return *found;
   }
   check_new(name, 1, std::nullopt);
   device_.reserve(size() + 1);
+  const std::scoped_lock lock(mutex_);
   MeterState& meter = meters_.emplace_back();
   meter.name = name;
   meter.options = options.value_or(MeterOptions{});

@@ -37,7 +37,8 @@ class MeterTable {
   bool is_primary_;
   Names& names_;
   DeviceLink& device_;
-  std::mutex mutex_;
+  std::mutex making_;  // Held by whoever makes a meter, which may wait for the device.
+  std::mutex mutex_;   // Guards what follows. Taken after `making_`, and never held over a wait.
   std::deque<MeterState> meters_;
   std::unordered_map<std::string_view, MeterState*> by_name_;
   std::atomic<Slot> size_ = 0;  // Grows once a meter is declared and has room on the device.

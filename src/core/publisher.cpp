@@ -10,10 +10,14 @@ namespace rankmeter::detail {
 
 void Publisher::open(const Options& options, const Backends& backends) {
   users_figures_ = options.gpu_memory != nullptr;
-  if (users_figures_) {
-    probe_.emplace([read = options.gpu_memory](int /*device*/) { return read(); }, diagnostics_);
-  } else {
-    allocator_ = backends.allocator_memory;
+  std::function<GpuMemory(int)> read = backends.allocator_memory;
+  if (users_figures_) read = [own = options.gpu_memory](int /*device*/) { return own(); };
+  // cudaMallocAsync's figures come from a call that would break a capture in torch's default mode.
+  if (read) {
+    allocator_ = [read, ignore_captures = backends.ignore_captures](int device) {
+      ignore_captures();
+      return read(device);
+    };
   }
   probe_timeout_ = std::min(grace, options.timeout / 4);  // The other ranks wait meanwhile.
 }
@@ -50,13 +54,12 @@ std::shared_ptr<const Report> Publisher::publish(Outcome outcome, const Job& job
 }
 
 GpuMemory Publisher::read_gpu_memory() {
-  if (users_figures_) return probe_->read(no_device, probe_timeout_);
   const std::optional<int> index = device_.index();
-  if (!index) return {};
+  if (!index && !users_figures_) return {};
   if (allocator_) probe_.emplace(std::exchange(allocator_, nullptr), diagnostics_);
   if (probe_) {
-    const GpuMemory figures = probe_->read(*index, probe_timeout_);
-    if (figures.reserved_bytes) return figures;
+    const GpuMemory figures = probe_->read(index.value_or(no_device), probe_timeout_);
+    if (users_figures_ || figures.reserved_bytes) return figures;
   }
   try {
     if (device_.get() != nullptr && !device_.failed()) return device_.get()->memory();

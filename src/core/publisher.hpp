@@ -22,7 +22,10 @@ class Publisher {
   /// `alone` says that no other rank has seen this outcome.
   std::shared_ptr<const Report> publish(Outcome outcome, const Job& job, bool alone);
   /// Lets go of the user's callback.
-  void close() { probe_.reset(); }
+  void close() {
+    allocator_ = nullptr;
+    probe_.reset();
+  }
 
  private:
   GpuMemory read_gpu_memory();
@@ -32,7 +35,7 @@ class Publisher {
   DeviceLink& device_;
   std::shared_ptr<Diagnostics> diagnostics_;
   bool users_figures_ = false;
-  std::function<GpuMemory(int)> allocator_;  // The framework's, until `probe_` is made of it.
+  std::function<GpuMemory(int)> allocator_;  // Until `probe_` is first needed, and takes it.
   std::optional<MemoryProbe> probe_;
   Seconds probe_timeout_{};
   SlowRankWatch slow_ranks_;

@@ -37,7 +37,7 @@ void Recorder::check_weight(std::string_view name, Kind kind, double weight) {
 Recorder::Weight Recorder::read_weight(std::string_view name, const Value& weight) {
   const View* view = weight.view();
   if (view == nullptr) return {.number = weight.number() != nullptr ? *weight.number() : 1};
-  device_.check(name, *view);
+  DeviceLink::check_form(name, *view);
   if (view->size() != 1) {
     throw std::invalid_argument(fmt::format(
         "meter {} was given a weight of {} elements: a write has one weight, so sum them",
@@ -48,9 +48,9 @@ Recorder::Weight Recorder::read_weight(std::string_view name, const Value& weigh
 }
 
 void Recorder::check(std::string_view name, Kind kind, const Value& value, Weight weight) {
-  if (const View* view = value.view()) device_.check(name, *view);
   if (weight.on_device != nullptr) require_weighted(name, kind);
   if (weight.number != 1) check_weight(name, kind, weight.number);
+  if (const View* view = value.view()) device_.check(name, *view);  // Last: it may open a device.
 }
 
 std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value, Weight weight) {
@@ -75,6 +75,7 @@ std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value
 void Recorder::write(MeterState& meter, const Value& value, const Value& weight) {
   const Weight times = read_weight(meter.name, weight);
   check(meter.name, meter.options.kind, value, times);
+  if (times.on_device != nullptr) device_.check(meter.name, *times.on_device);
   if (const auto write = route(meter, value, times)) device_.write({&*write, 1});
 }
 
@@ -92,6 +93,7 @@ void Recorder::write(std::span<const NamedValue> values, const Value& weight) {
       meters_.check_new(name, ++new_meters, stream_of(stream_of(value) ? value : weight));
     }
   }
+  if (times.on_device != nullptr) device_.check(values.front().name, *times.on_device);
 
   std::vector<DeviceWrite> writes;
   for (std::size_t i = 0; i < values.size(); ++i) {

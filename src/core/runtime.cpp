@@ -21,7 +21,7 @@ Runtime::Runtime(const Options& options, std::shared_ptr<Communicator> communica
       peer_patience_(options.timeout),
       device_patience_(options.timeout),
       peers_(std::move(communicator), peer_patience_),
-      device_(backends_, *diagnostics_),
+      device_(backends_, peers_.rank() == 0, *diagnostics_),
       meters_(peers_.rank() == 0, names_, device_),
       recorder_(meters_, device_),
       histograms_(device_, *diagnostics_),
@@ -144,12 +144,13 @@ void Runtime::in_background(std::function<void()> task) {
   }
 }
 
-void Runtime::close() {
+void Runtime::close(std::optional<Stream> stream) {
   if (forked() || closed_) return;
   const std::scoped_lock lock(mutex_);
   if (closed_) return;
   device_.attempt([](Device& device) { device.forget_streams(); });
   device_.refuse_capture("close the logger", std::nullopt);
+  if (stream) device_.refuse_capture("close the logger", stream);
   std::vector<Alert> alerts = shut_down(Role::closing, false);
   if (!alerts.empty()) throw NonFiniteError(std::move(alerts));
 }
@@ -191,22 +192,23 @@ void Runtime::await_timers() {
 
 // A flush follows the trainer's collectives because it is on their stream. By the close that stream
 // may be gone, so this waits for the whole device.
-void Runtime::await_collectives() {
+void Runtime::await_collectives(Role role) {
   if (!exchange_.uses_nccl()) return;
   // Our own all-reduces come first, each with a timeout of its own.
   while (!background_.wait_below(1, after(Seconds(0.01))) && !peer_patience_.ended()) {
   }
   if (!exchange_.connected() || peer_patience_.ended()) return;
+  // Ranks that had nothing to wait for must still be there when this is over.
+  const Patience share(role == Role::leaving ? grace / 5 : peer_patience_.timeout() / 2);
   device_.attempt([&](Device& device) {
-    const std::future<void> idle = device.synchronize();
-    const auto ended = [&](auto slice) {
-      return idle.wait_for(slice) == std::future_status::ready;
-    };
-    if (peer_patience_.wait(ended)) return;
+    const std::future<void> idle = device.synchronize();  // If it fails, so does the flush.
+    const bool ended = share.wait([&](auto slice) {
+      return idle.wait_for(slice) == std::future_status::ready || peer_patience_.ended();
+    });
+    if (ended || role == Role::leaving) return;
     diagnostics_->warn(
         "the logger closes while earlier work on the GPU has not ended, most likely a collective "
         "that waits for another rank");
-    peer_patience_.end_at(after(grace));
   });
 }
 
@@ -229,7 +231,7 @@ std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
   };
   if (unchecked_) check(*unchecked_);
   time_window(role);
-  await_collectives();
+  await_collectives(role);
   // Ranks that still train need an answer to each of their flushes.
   std::optional<Progress> progress;
   do {

@@ -52,7 +52,7 @@ class Runtime {
   [[nodiscard]] Health health() const;
   void reopen_sinks(const Options& options);
   void drain(Seconds timeout);
-  void close();
+  void close(std::optional<Stream> stream);
   void leave(bool failed) noexcept;
 
  private:
@@ -73,7 +73,7 @@ class Runtime {
   void flush_device(Window& window, DeviceFlush request);
   std::vector<Alert> shut_down(Role role, bool failed);
   void await_timers();
-  void await_collectives();
+  void await_collectives(Role role);
 
   /// The background thread's part of a flush.
   void finish(Window& window);

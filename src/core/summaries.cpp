@@ -28,12 +28,13 @@ void check_text(std::string_view name, std::string_view text) {
 void Summaries::scalar(std::string_view name, const Value& value, std::int64_t step) {
   check_name(name);
   const View* view = value.view();
-  if (view != nullptr) parts_.device.check(name, *view);
+  if (view != nullptr) DeviceLink::check_form(name, *view);
   if (view != nullptr && view->size() > 1) {
     throw std::invalid_argument(
         fmt::format("scalar {} was given {} elements: give one, or write them to a meter",
                     printable(name), view->size()));
   }
+  if (view != nullptr) parts_.device.check(name, *view);
   if (parts_.rank != 0) return;
   Scalar point{.name = std::string(name), .step = step, .time = parts_.clock.wall()};
   if (const double* number = value.number()) {
@@ -66,8 +67,9 @@ void Summaries::image(std::string_view name, const Value& pixels, std::int64_t s
         fmt::format("image {} was given a number: give a tensor of pixels", printable(name)));
   }
   if (pixels.view() == nullptr) return;
-  parts_.device.check(name, *pixels.view());
+  DeviceLink::check_form(name, *pixels.view());
   check_image(name, *pixels.view());
+  parts_.device.check(name, *pixels.view());
   if (parts_.rank != 0) return;
   on_host(name, *pixels.view(),
           [this, name = std::string(name), step, time = parts_.clock.wall()](const View& view) {

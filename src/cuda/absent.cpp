@@ -21,4 +21,6 @@ std::optional<int> locate_cuda_memory(const void* /*address*/) { return 0; }
 
 std::string identify_cuda_device(int /*index*/) { return ""; }
 
+void ignore_cuda_captures() {}
+
 }  // namespace rankmeter::detail

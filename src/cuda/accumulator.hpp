@@ -1,6 +1,7 @@
 // The host's side of the kernels: their memory, and the order of their launches.
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,8 @@ class Accumulator {
  public:
   Accumulator(int multiprocessors, cudaStream_t own_stream);
 
+  /// The slots that have room. Any thread may ask.
+  [[nodiscard]] std::int64_t capacity() const { return capacity_; }
   void reserve(Slot slots);
   void write(std::span<const DeviceWrite> writes);
   void reset(Slot slot, cudaStream_t stream);
@@ -44,7 +47,7 @@ class Accumulator {
   DeviceMemory<Buffer> buffer_;
   DeviceMemory<Edges> edges_;
   std::vector<DeviceMemory<Row>> chunks_;
-  std::int64_t capacity_ = 0;
+  std::atomic<std::int64_t> capacity_ = 0;
   Lanes lanes_;
   Event handover_;
 

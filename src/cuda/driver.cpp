@@ -24,6 +24,7 @@ Driver load() {
   bind(library, "cuDevicePrimaryCtxGetState", calls.primary_state);
   bind(library, "cuDevicePrimaryCtxRetain", calls.retain_primary);
   bind(library, "cuPointerGetAttributes", calls.pointer_attributes);
+  bind(library, "cuThreadExchangeStreamCaptureMode", calls.exchange_capture_mode);
   return calls;
 }
 

@@ -18,6 +18,7 @@ struct Driver {
   decltype(&cuDevicePrimaryCtxGetState) primary_state = nullptr;
   decltype(&cuDevicePrimaryCtxRetain) retain_primary = nullptr;
   decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
+  decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode = nullptr;
 };
 
 /// Throws `std::runtime_error` if the machine has none.

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "cuda/discovery.hpp"
+#include "cuda/driver.hpp"
 #include "cuda/self_check.hpp"
 #include "cuda/timers.hpp"
 #include "cuda/window.hpp"
@@ -61,8 +62,11 @@ class CudaDevice final : public Device {
   void abort_nccl() noexcept override { nccl_->abort(); }
 
   void reserve(Slot slots) override {
-    const Access access(*this);
-    accumulator_->reserve(slots);
+    const Scope scope(context_);
+    if (slots > accumulator_->capacity()) {  // The lock may be held by a launch that waits.
+      const std::lock_guard lock(mutex_);
+      accumulator_->reserve(slots);
+    }
     windows_->reserve((nccl_window_limit + spare_windows) * window_bytes(slots, true));
   }
 
@@ -189,8 +193,14 @@ std::unique_ptr<Device> open_cuda_device(std::optional<int> index) {
     return std::make_unique<cuda::CudaDevice>(context);
   } catch (const cuda::CudaError& error) {
     if (const auto cause = cuda::explain_unusable(error.code, *index)) throw UnusableDevice(*cause);
+    if (error.code == cudaErrorMemoryAllocation) throw FullDevice(error.what());
     throw;
   }
+}
+
+void ignore_cuda_captures() {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (const cuda::Driver* calls = cuda::loaded_driver()) calls->exchange_capture_mode(&mode);
 }
 
 }  // namespace rankmeter::detail

@@ -11,8 +11,9 @@ namespace rankmeter::detail {
 /// `Backends::open_device` for CUDA. It never creates a context unless `index` asks for one.
 std::unique_ptr<Device> open_cuda_device(std::optional<int> index);
 
-/// `Backends::locate_memory` and `Backends::identify_device`.
+/// The rest of what `Backends` needs of CUDA.
 std::optional<int> locate_cuda_memory(const void* address);
 std::string identify_cuda_device(int index);
+void ignore_cuda_captures();
 
 }  // namespace rankmeter::detail

@@ -28,6 +28,7 @@ class ThreadRanks {
       return std::vector<std::shared_ptr<Sink>>();
     };
     backends.open_device = [](auto) { return nullptr; };
+    backends.locate_memory = [](auto) { return detail::any_device; };
     backends.print_warning = [this](int, std::string_view message) {
       const std::scoped_lock lock(mutex_);
       warnings_.emplace_back(message);

@@ -71,6 +71,11 @@ TEST_F(Attach, TheFirstDeviceValueBringsItsDeviceAndEarlierMetersGetRoom) {
   EXPECT_THAT(
       message_of<std::invalid_argument>([&] { log.write("x", device_view(&on_host, 1, nullptr)); }),
       HasSubstr("host_view"));
+  const View pair = theirs.all(nullptr).with_shape({2}, {0});
+  EXPECT_THROW(log.write("x", 1, pair), std::invalid_argument);
+  EXPECT_THROW(log.write("x", pair, -1), std::invalid_argument);
+  EXPECT_THROW(log.scalar("x", pair, 1), std::invalid_argument);
+  EXPECT_THROW(log.image("x", pair, 1), std::invalid_argument);
   EXPECT_EQ(detail::Access::device(log), std::nullopt);
 
   log.write("299", ours.all(nullptr));
@@ -84,7 +89,7 @@ TEST_F(Attach, TheFirstDeviceValueBringsItsDeviceAndEarlierMetersGetRoom) {
   EXPECT_THAT(warnings, ElementsAre());
 }
 
-TEST_F(Attach, ACardThatIsFullThenCostsOnlyTheValuesUntilAFlushFindsRoom) {
+TEST_F(Attach, ACardThatIsFullThenCostsOnlyTheValuesOfWindowsInWhichItIs) {
   Logger log = open();
   const Tensor<float> five = five_on(1);
   emulator::set_out_of_memory(true);
@@ -94,11 +99,30 @@ TEST_F(Attach, ACardThatIsFullThenCostsOnlyTheValuesUntilAFlushFindsRoom) {
   EXPECT_EQ(full.meters.size(), 1);
   EXPECT_EQ(log.health().dropped, 1);
 
-  emulator::set_out_of_memory(false);
+  const std::int64_t calls = emulator::thread_calls();
   log.flush(2);
+  EXPECT_EQ(emulator::thread_calls(), calls);
+  emulator::set_out_of_memory(false);
   log.write("device", five.all(nullptr));
   EXPECT_EQ(log.flush(3).result()["device"].value, 5);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("could not be opened")));
+}
+
+TEST_F(Attach, ACardThatFailsThenIsNotTriedAgain) {
+  Logger log = open();
+  const Tensor<float> five = five_on(1);
+  emulator::set_launch_error(cudaErrorLaunchFailure);
+  log.write("device", five.all(nullptr));
+  const std::int64_t calls = emulator::thread_calls();
+  for (const int step : {1, 2}) {
+    log.write({{"device", five.all(nullptr)}, {"host", step}});
+    log.timer("time", nullptr).stop();
+    const Report report = log.flush(step).result();
+    EXPECT_TRUE(report.partial);
+    EXPECT_EQ(report["host"].value, step);
+  }
+  EXPECT_EQ(emulator::thread_calls(), calls);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("the GPU failed")));
 }
 
 TEST_F(Attach, ALoggerThatIsLeftOpenClosesBeforeARuntimeThatStartedAfterItUnloads) {

@@ -4,11 +4,12 @@
 #include <thread>
 
 #include "cuda/faults_fixture.hpp"
+#include "kernels/buffer.hpp"
 
 namespace rankmeter::testing {
 namespace {
 
-using ::testing::Contains;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 using Deadlocks = Faults;
@@ -47,18 +48,61 @@ TEST_F(Deadlocks, TheStartUpCheckAndTheCloseFollowTheTrainersEarlierWork) {
   EXPECT_TRUE(before_the_close.came_first());
 }
 
-TEST_F(Deadlocks, ARankThatLeavesIsNotHeldByEarlierWorkThatNeverEnds) {
+TEST_F(Deadlocks, WorkThatNeverEndsDoesNotCostTheLastWindowOfRanksThatLeave) {
   const auto sink = std::make_shared<RecordingSink>();
   const OwnedStream theirs = make_stream();
-  const Tensor<float> nan{NAN};
+  const Tensor<float> loss{rank == 1 ? NAN : 1};
   Logger log = open({.transport = Transport::nccl, .sinks = {sink}});
   const emulator::Gate stuck(theirs.get());
-  log.write("loss", nan.all(nullptr));
+  log.write("loss", loss.all(nullptr));
+  MPI_Barrier(MPI_COMM_WORLD);
   detail::Access::leave(log);
-  EXPECT_THAT(warnings(), Contains(HasSubstr("earlier work on the GPU has not ended")));
+  EXPECT_THAT(warnings(), ElementsAre());
   if (rank == 0) {
-    EXPECT_GT(sink->reports.at(0)["loss"].nan_count, 0);
+    EXPECT_EQ(sink->alerts.at(0).rank, 1);
   }
+}
+
+TEST_F(Deadlocks, NorThatOfRanksThatCloseWhenOnlyOneHasIt) {
+  const auto sink = std::make_shared<RecordingSink>();
+  const OwnedStream theirs = make_stream();
+  Logger log = open({.timeout = Seconds(15), .transport = Transport::nccl, .sinks = {sink}});
+  std::optional<emulator::Gate> stuck;
+  if (rank == 2) stuck.emplace(theirs.get());
+  log.write("rank", rank);
+  log.close();
+  if (rank == 2) {
+    EXPECT_THAT(warnings(), ElementsAre(HasSubstr("earlier work on the GPU has not ended")));
+  } else if (rank == 0) {
+    EXPECT_EQ(sink->reports.at(0)["rank"].value, 1.5);
+  }
+}
+
+TEST_F(Deadlocks, AMeterThatWaitsForRoomOnTheDeviceHoldsUpNoHostWrite) {
+  const Tensor<int> own{rank};
+  Logger log = open({.transport = Transport::host});
+  const Meter meter = log.meter("x");
+  const auto before = emulator::counters();
+  emulator::set_queue_depth(1);
+  emulator::Gate busy(nullptr);
+  std::atomic<int> made = 1;
+  {
+    const std::jthread writer([&] { meter.write(own.all(nullptr)); });
+    while (emulator::counters().full_queues == before.full_queues) std::this_thread::yield();
+    const std::jthread maker([&] {
+      for (; made <= detail::cuda::first_chunk_rows; ++made) log.meter(std::to_string(made));
+    });
+    while (made < detail::cuda::first_chunk_rows) std::this_thread::yield();
+    for (int i = 0; i < 100; ++i) {
+      log.write("x", 1);
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    EXPECT_EQ(made, detail::cuda::first_chunk_rows);
+    busy.open();
+  }
+  emulator::set_queue_depth(0);
+  EXPECT_EQ(log.flush(1).result()["x"].count, 4 * 101);
+  log.close();
 }
 
 /// Makes each call under a lock, as a Python communicator does under the GIL.

@@ -1,5 +1,6 @@
 // Writes that a CUDA graph captures and replays.
 #include <string>
+#include <thread>
 
 #include "cuda/job_fixture.hpp"
 #include "kernels/buffer.hpp"
@@ -131,6 +132,16 @@ TEST_F(Graphs, TheBackgroundThreadDoesNotBreakACapture) {
   });
   graph.replay(stream);
   EXPECT_EQ(log.flush(2).result()["x"].value, 5);
+}
+
+TEST_F(Graphs, AnotherThreadWritesOnItsOwnStreamDuringACapture) {
+  const Meter meter = log.meter("x");
+  const Graph graph(stream, [&] {
+    meter.write(number(5, stream));
+    std::thread([&] { meter.write(number(1, other), number(3, other)); }).join();
+  });
+  graph.replay(stream);
+  EXPECT_EQ(log.flush(1, stream).result()["x"].value, 2);
 }
 
 TEST_F(Graphs, AReplayAfterTheLoggerIsGoneIsHarmless) {

@@ -107,6 +107,13 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return call([&] { std::swap(*mode, thread_mode); });
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return driver_call([&] {
+    const auto wanted = static_cast<cudaStreamCaptureMode>(*mode);
+    *mode = static_cast<CUstreamCaptureMode>(std::exchange(thread_mode, wanted));
+  });
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
   return call([&] {
     Stream& stream = find_stream(handle);

@@ -38,7 +38,10 @@ cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) {
 
 // torch asks for sizes. The pool keeps no account of its own, so each is that of the whole device.
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr, void* bytes) {
-  return call([&] { *static_cast<std::int64_t*>(bytes) = held().device_bytes; });
+  return call([&] {
+    require_no_capture_forbids();
+    *static_cast<std::int64_t*>(bytes) = held().device_bytes;
+  });
 }
 
 cudaError_t cudaDeviceGetGraphMemAttribute(int, cudaGraphMemAttributeType, void* bytes) {

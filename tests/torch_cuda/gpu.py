@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import faulthandler
 import os
 import sys
 from pathlib import Path
@@ -68,6 +69,15 @@ def join_job(backend):
     torch.cuda.set_device(rank % torch.cuda.device_count())
     dist.init_process_group(backend)
     return rank
+
+
+def run_case(cases, *arguments):
+    """Calls the function that the command line names. On hardware a hang ends in the threads'
+    stacks, before suite.sh would end it without any.
+    """
+    if not EMULATED:
+        faulthandler.dump_traceback_later(90, exit=True)
+    cases[sys.argv[1]](*arguments)
 
 
 def run_module(module, *arguments, ranks=None, **options):

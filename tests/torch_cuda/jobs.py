@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from python.recording import quiet_logger
 from rankmeter.torch import log_module
-from torch_cuda.gpu import EMULATED, emulator, join_job, no_waiting, on_gpu
+from torch_cuda.gpu import EMULATED, emulator, join_job, no_waiting, on_gpu, run_case
 
 TIMEOUT = 15  # One that a crowded machine can start a logger in.
 
@@ -171,5 +171,5 @@ def stalled_rank_and_a_held_gil(folder):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](Path(sys.argv[2]))
+    run_case(globals(), Path(sys.argv[2]))
     dist.destroy_process_group()

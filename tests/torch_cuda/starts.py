@@ -1,28 +1,29 @@
 """Loggers in processes that have not touched CUDA yet. The argument names the case."""
 
-import sys
+import os
 
 import pytest
 import torch
 from python.recording import quiet_logger
-from torch_cuda.gpu import EMULATED, assign, emulator, on_gpu
+from torch_cuda.gpu import EMULATED, assign, emulator, on_gpu, run_case
 
 NO_KERNEL_IMAGE = 209
+# Not the current one, where there are several.
+LAST = int(os.environ.get("RANKMETER_EMULATOR_DEVICES", 4)) - 1 if EMULATED else 0
 
 
 def attaches_at_the_first_cuda_write():
-    last = torch.device("cuda", 3 if EMULATED else 0)
     with quiet_logger() as log:
         meter = log.meter("x")
         meter.write(1)
         assert log.flush(1).result().progress.gpu_memory.reserved_bytes is None
         assert not torch.cuda.is_initialized()
         meter.write(1)
-        with torch.cuda.stream(torch.cuda.Stream(last)):
-            meter.write(on_gpu(5.0, device=last))
+        with torch.cuda.stream(torch.cuda.Stream(LAST)):
+            meter.write(on_gpu(5.0, device=LAST))
         report = log.flush(2).result()
         assert (report["x"].value, report.partial) == (3, False)
-        assert report.progress.gpu_memory.reserved_bytes == torch.cuda.memory_reserved(last) > 0
+        assert report.progress.gpu_memory.reserved_bytes == torch.cuda.memory_reserved(LAST) > 0
         assert log.health().transport == "host"
 
 
@@ -42,8 +43,8 @@ def attaches_inside_a_capture():
 def attaches_at_a_timer():
     with quiet_logger() as log:
         on_gpu(1.0)
-        log.timer("forward", torch.cuda.current_stream()).stop()
-        torch.cuda.synchronize()
+        log.timer("forward", torch.cuda.Stream(LAST)).stop()
+        torch.cuda.synchronize(LAST)
         assert log.flush(1).result()["forward"].count == 1
 
 
@@ -70,4 +71,4 @@ def no_code():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    run_case(globals())

@@ -11,12 +11,12 @@ def test_a_ddp_loop_on_four_ranks_logs_their_weighted_mean(tmp_path):
 
 
 def test_set_device_is_enough_for_nccl(tmp_path):
-    assert "warning" not in run_module("jobs", "set_device_alone", tmp_path, ranks=2)
+    assert "rankmeter warning" not in run_module("jobs", "set_device_alone", tmp_path, ranks=2)
 
 
 @pytest.mark.emulator
 def test_a_device_without_a_context_is_taken_only_if_each_rank_then_has_its_own(tmp_path):
-    assert "warning" not in run_module("jobs", "without_contexts", tmp_path, ranks=2)
+    assert "rankmeter warning" not in run_module("jobs", "without_contexts", tmp_path, ranks=2)
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,12 @@ On the emulator it only shows that it works.
 
 import itertools
 import statistics
-import sys
 import time
 
 import torch
 import torch.distributed as dist
 from python.recording import quiet_logger
-from torch_cuda.gpu import EMULATED, join_job, on_gpu
+from torch_cuda.gpu import EMULATED, join_job, on_gpu, run_case
 
 NAMES = [f"meter/{i}" for i in range(20)]
 ROUNDS, STEPS, WIDTH, EVERY = (2, 2, 20, 2) if EMULATED else (11, 100, 4096, 50)
@@ -107,4 +106,4 @@ def finish(log):
 
 
 if __name__ == "__main__":
-    {"steps": steps, "flush": flush}[sys.argv[1]]()
+    run_case(globals())

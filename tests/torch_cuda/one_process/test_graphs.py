@@ -1,9 +1,12 @@
 """torch.cuda.graph, and the graphs that torch.compile makes."""
 
 import math
+import threading
 
 import pytest
+import rankmeter
 import torch
+from python.recording import quiet_logger
 from torch_cuda.gpu import assign, on_gpu
 
 
@@ -34,6 +37,7 @@ def test_what_cannot_be_replayed_is_misuse_and_leaves_the_capture_whole(log):
         for call in (
             lambda: log.step(1),
             lambda: log.flush(1),
+            log.close,
             lambda: log.write("new", one),
             lambda: log.histogram("h", one, 1),
         ):
@@ -42,6 +46,27 @@ def test_what_cannot_be_replayed_is_misuse_and_leaves_the_capture_whole(log):
         meter.write(one)
     graph.replay()
     assert log.flush(1).result()["x"].count == 1
+
+
+def test_reading_the_allocators_figures_breaks_no_capture():
+    capturing, read = threading.Event(), threading.Event()
+
+    def figures():
+        capturing.wait()
+        try:
+            return rankmeter.GpuMemory(reserved_bytes=torch.cuda.memory_reserved(0))
+        finally:
+            read.set()
+
+    one, copy, graph = on_gpu(1.0), on_gpu(0.0), torch.cuda.CUDAGraph()
+    with quiet_logger(gpu_memory=figures) as log:
+        log.flush(1)
+        with torch.cuda.graph(graph):
+            capturing.set()
+            read.wait()
+            copy.copy_(one)
+    graph.replay()
+    assert (copy.item(), log.health().sink_errors) == (1, 0)
 
 
 # The emulator has neither Triton nor torch's kernels, so there the same graph trees replay a copy.
