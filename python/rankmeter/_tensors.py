@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from . import _core, _dynamo
+from . import _core, _cuda, _dynamo
 from ._values import MAX_DIMS, UnreadableError
 
 _HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # From torch 2.10 on.
@@ -23,7 +23,7 @@ def resolve_tensor(tensor: torch.Tensor, merged: bool, members: tuple[int, ...] 
     tensor = _dense(_plain(tensor))
     if _HAS_EXCHANGE_API:
         return tensor
-    stream = torch.cuda.current_stream(tensor.device) if tensor.is_cuda else None
+    stream = _cuda.current_stream(tensor.get_device()) if tensor.is_cuda else None
     return torch._C._to_dlpack(tensor), stream
 
 
