@@ -15,10 +15,13 @@ install_python_tools() {
 
 # copy_pytest FOLDER: it is pure Python, so one copy serves the Python that runs the checks too.
 copy_pytest() {
-  local packages
+  local packages name parts=(_pytest py.py)
   install_python_tools
   packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-  copy_sources "$packages" "$1" pytest _pytest py.py pluggy iniconfig packaging pygments
+  for name in pytest pluggy iniconfig packaging pygments; do
+    parts+=("$name" "$(basename "$packages/$name"-*.dist-info)")
+  done
+  copy_sources "$packages" "$1" "${parts[@]}"
 }
 
 # copy_sources FROM TO PATH...: follows links, and leaves compiled Python out.

@@ -55,12 +55,18 @@ def test_a_moved_bundle_loads_no_library_from_outside_but_the_driver_and_nccl(tm
     outside = {name for name, path in needed if not path.startswith(str(bundle))}
     assert outside <= {"libc", "libm", "libstdc++", "libgcc_s"} < {name for name, _ in needed}
 
+    # Its pytest needs no installed package.
+    (tmp_path / "test_one.py").write_text("def test_import():\n    import rankmeter\n")
+    own_path = os.environ | {"PYTHONPATH": str(bundle / "python")}
+    isolated = [sys.executable, "-S", "-m", "pytest", "-v", "-c", os.devnull, "--rootdir", tmp_path]
+    subprocess.run([*isolated, tmp_path / "test_one.py"], env=own_path, check=True)
+
     # The checks import nothing of the checkout's that the bundle lacks.
     checks = ["one_process", "test_ranks.py", "test_start.py", "jobs.py", "starts.py", "timings.py"]
     subprocess.run(
         [sys.executable, "-m", "pytest", "--collect-only", "-q", *checks],
         cwd=bundle / "tests/torch_cuda",
-        env=os.environ | {"PYTHONPATH": str(bundle / "python")},
+        env=own_path,
         check=True,
     )
 

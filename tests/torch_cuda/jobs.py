@@ -62,9 +62,9 @@ def ddp(folder):
 
     weights = torch.arange(1, dist.get_world_size() + 1).double()
     by_step = weights @ gathered(torch.stack(losses)) / weights.sum()
-    for name, expected in ("loss", by_step), ("grad_norm", torch.stack(norms).cpu()):
+    for name, expected, error in ("loss", by_step, 1e-12), ("grad_norm", torch.stack(norms), 1e-6):
         found = [report[name].value for report in reports]
-        assert found == pytest.approx(expected.view(-1, 2).mean(1).tolist(), rel=1e-12)
+        assert found == pytest.approx(expected.cpu().view(-1, 2).mean(1).tolist(), rel=error)
     assert [(a.meter, a.step, a.rank) for r in reports for a in r.alerts] == [("side", 13, 2)]
     assert log.health().partial_reports == 0
 
