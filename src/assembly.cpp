@@ -12,6 +12,7 @@ detail::Backends detail::default_backends() {
           .open_device = open_cuda_device,
           .locate_memory = locate_cuda_memory,
           .identify_device = identify_cuda_device,
+          .is_capturing = is_cuda_capturing,
           .ignore_captures = ignore_cuda_captures,
           .print_warning = print_warning};
 }

@@ -38,6 +38,8 @@ struct Backends {
   /// Equal on two ranks exactly when NCCL would refuse them for sharing a GPU, and empty if there
   /// is no such device. Makes no context.
   std::function<std::string(int)> identify_device{};
+  /// As `Device::capturing`, for a device that could not be opened. Makes no context.
+  bool (*is_capturing)(Stream) = [](Stream) { return false; };
   /// From now on, no CUDA call of the calling thread breaks another thread's graph capture.
   void (*ignore_captures)() = [] {};
   /// Prints one warning of that rank's.

@@ -151,6 +151,7 @@ class Device {
   virtual std::unique_ptr<Pending<Bins>> histogram(const View& values) = 0;
   virtual std::unique_ptr<Pending<std::vector<std::byte>>> snapshot(const View& values) = 0;
 
+  /// Null if the stream is not this device's.
   virtual std::unique_ptr<DeviceTimer> start_timer(Slot slot, Stream stream) = 0;
   /// The stopped timers whose work has ended since the last call.
   virtual std::vector<DeviceTime> finished_timers() = 0;

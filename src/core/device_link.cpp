@@ -176,10 +176,24 @@ void DeviceLink::write(std::span<const DeviceWrite> writes) {
 
 void DeviceLink::drop(const DeviceWrite& write) {
   ++diagnostics_.dropped;
-  bool captured = false;
+  bool captured = get() == nullptr && !failed_ && backends_.is_capturing(stream_of(write));
   attempt([&](Device& device) { captured = device.capturing(stream_of(write)); });
   const std::scoped_lock lock(mutex_);
   losses_[write.slot] |= captured;
+}
+
+std::unique_ptr<DeviceTimer> DeviceLink::start_timer(const MeterState& meter, Stream stream) {
+  std::unique_ptr<DeviceTimer> timer;
+  attempt([&](Device& device) {
+    timer = device.start_timer(meter.slot, stream);
+    if (timer) return;
+    diagnostics_.warn_once(
+        "timer", fmt::format("timer {} is dropped, because its stream is not one of the logger's "
+                             "CUDA device {}",
+                             printable(meter.name), device.index()));
+  });
+  if (!timer) ++diagnostics_.dropped;
+  return timer;
 }
 
 bool DeviceLink::take_losses(Slot first, Slot end) {

@@ -13,6 +13,7 @@
 #include "core/backends.hpp"
 #include "core/device.hpp"
 #include "core/diagnostics.hpp"
+#include "core/meter_state.hpp"
 
 namespace rankmeter::detail {
 
@@ -54,6 +55,8 @@ class DeviceLink {
   /// The number of slots that have room.
   [[nodiscard]] Slot reserved() const { return reserved_; }
   void write(std::span<const DeviceWrite> writes);
+  /// Null, and counted as dropped, if there is no working device or the stream is another's.
+  std::unique_ptr<DeviceTimer> start_timer(const MeterState& meter, Stream stream);
   /// Whether a slot from `first` to before `end` has lost a write for lack of room in its window,
   /// which this ends.
   bool take_losses(Slot first, Slot end);

@@ -150,7 +150,9 @@ Logger Access::open(Options options, std::shared_ptr<Communicator> communicator,
 void Access::close(Logger& logger, std::optional<Stream> stream) { logger.runtime().close(stream); }
 
 void Access::require_device(Logger& logger, std::string_view name, int index) {
-  if (logger.runtime().accepts()) logger.runtime().device().require(name, index);
+  if (!logger.runtime().accepts()) return;
+  check_name(name);
+  logger.runtime().device().require(name, index);
 }
 
 void Access::leave(Logger& logger, bool failed) noexcept {

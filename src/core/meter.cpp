@@ -33,9 +33,7 @@ Timer::Timer(Meter meter, std::optional<Stream> stream) : meter_(std::move(meter
     start_ = meter_.runtime_->clock().steady();
     return;
   }
-  meter_.runtime_->device().attempt([&](detail::Device& device) {
-    on_device_ = device.start_timer(meter_.state_->slot, *stream);
-  });
+  on_device_ = meter_.runtime_->device().start_timer(*meter_.state_, *stream);
 }
 
 Timer::Timer(Timer&& other) noexcept

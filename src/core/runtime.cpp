@@ -179,9 +179,9 @@ void Runtime::leave(bool failed) noexcept {
   }
 }
 
-void Runtime::await_timers() {
+void Runtime::await_timers(const Patience& patience) {
   device_.attempt([&](Device& device) {
-    device_patience_.wait([&](auto slice) {
+    patience.wait([&](auto slice) {
       recorder_.collect_timers(device);
       if (device.unfinished_timers() > 0) std::this_thread::sleep_for(slice);
       return device.unfinished_timers() == 0;
@@ -191,13 +191,13 @@ void Runtime::await_timers() {
 }
 
 // A flush follows the trainer's collectives because it is on their stream. By the close that stream
-// may be gone, so this waits for the whole device.
-void Runtime::await_collectives(Role role) {
-  if (!exchange_.uses_nccl()) return;
+// may be gone, so this waits for the whole device. Returns whether it has waited.
+bool Runtime::await_collectives(Role role) {
+  if (!exchange_.uses_nccl()) return false;
   // Our own all-reduces come first, each with a timeout of its own.
   while (!background_.wait_below(1, after(Seconds(0.01))) && !peer_patience_.ended()) {
   }
-  if (!exchange_.connected() || peer_patience_.ended()) return;
+  if (!exchange_.connected() || peer_patience_.ended()) return false;
   // Ranks that had nothing to wait for must still be there when this is over.
   const Patience share(role == Role::leaving ? grace / 5 : peer_patience_.timeout() / 2);
   device_.attempt([&](Device& device) {
@@ -210,12 +210,12 @@ void Runtime::await_collectives(Role role) {
         "the logger closes while earlier work on the GPU has not ended, most likely a collective "
         "that waits for another rank");
   });
+  return true;
 }
 
 // Returns the alerts for which an explicit close must raise.
 std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
   closed_ = true;
-  await_timers();
   if (failed && last_named_ && *last_named_ < max_step) {
     // The latest writes are of the step that failed. Alone in their window, they must not take the
     // place of the last step's report.
@@ -231,7 +231,10 @@ std::vector<Alert> Runtime::shut_down(Role role, bool failed) {
   };
   if (unchecked_) check(*unchecked_);
   time_window(role);
-  await_collectives(role);
+  // A timer that has outlasted a wait for the whole device is stuck, and the other ranks are
+  // waiting.
+  const Patience none(Seconds::zero());
+  await_timers(await_collectives(role) ? none : device_patience_);
   // Ranks that still train need an answer to each of their flushes.
   std::optional<Progress> progress;
   do {

@@ -72,8 +72,8 @@ class Runtime {
   Flush submit(Window window, DeviceFlush request);
   void flush_device(Window& window, DeviceFlush request);
   std::vector<Alert> shut_down(Role role, bool failed);
-  void await_timers();
-  void await_collectives(Role role);
+  void await_timers(const Patience& patience);
+  bool await_collectives(Role role);
 
   /// The background thread's part of a flush.
   void finish(Window& window);

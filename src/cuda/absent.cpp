@@ -21,6 +21,8 @@ std::optional<int> locate_cuda_memory(const void* /*address*/) { return 0; }
 
 std::string identify_cuda_device(int /*index*/) { return ""; }
 
+bool is_cuda_capturing(Stream /*stream*/) { return false; }
+
 void ignore_cuda_captures() {}
 
 }  // namespace rankmeter::detail

@@ -198,6 +198,14 @@ std::unique_ptr<Device> open_cuda_device(std::optional<int> index) {
   }
 }
 
+bool is_cuda_capturing(Stream stream) {
+  try {
+    return cuda::current_context() != nullptr && cuda::is_capturing(stream);
+  } catch (const cuda::CudaError&) {
+    return false;  // The next attempt to open the device reports it.
+  }
+}
+
 void ignore_cuda_captures() {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   if (const cuda::Driver* calls = cuda::loaded_driver()) calls->exchange_capture_mode(&mode);

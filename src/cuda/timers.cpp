@@ -33,7 +33,12 @@ std::unique_ptr<DeviceTimer> Timers::start(Slot slot, cudaStream_t stream) {
   Timing timing = std::move(spare_.back());
   spare_.pop_back();
   timing.slot = slot;
-  timing.begin.record(stream);
+  try {
+    timing.begin.record(stream);
+  } catch (const CudaError& error) {
+    if (error.code != cudaErrorInvalidResourceHandle) throw;
+    return nullptr;
+  }
   return std::make_unique<Running>(shared_from_this(), std::move(timing), stream);
 }
 

@@ -94,10 +94,11 @@ TEST_F(Attach, ACardThatIsFullThenCostsOnlyTheValuesOfWindowsInWhichItIs) {
   const Tensor<float> five = five_on(1);
   emulator::set_out_of_memory(true);
   log.write({{"device", five.all(nullptr)}, {"host", 1}});
+  log.timer("time", nullptr).stop();
   const Report full = log.flush(1).result();
   EXPECT_TRUE(full.partial);
   EXPECT_EQ(full.meters.size(), 1);
-  EXPECT_EQ(log.health().dropped, 1);
+  EXPECT_EQ(log.health().dropped, 2);
 
   const std::int64_t calls = emulator::thread_calls();
   log.flush(2);
@@ -106,6 +107,38 @@ TEST_F(Attach, ACardThatIsFullThenCostsOnlyTheValuesOfWindowsInWhichItIs) {
   log.write("device", five.all(nullptr));
   EXPECT_EQ(log.flush(3).result()["device"].value, 5);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("could not be opened")));
+}
+
+TEST_F(Attach, AGraphThatWasCapturedWhileTheCardWasFullMarksEveryLaterReport) {
+  Logger log = open();
+  const Meter meter = log.meter("captured");
+  const Tensor<float> five = five_on(1);
+  must(cudaSetDevice(1));
+  const OwnedStream stream = make_stream();
+  emulator::set_out_of_memory(true);
+  const Graph graph(stream.get(), [&] { meter.write(five.all(stream.get())); });
+  emulator::set_out_of_memory(false);
+  EXPECT_TRUE(log.flush(1).result().partial);
+
+  log.write("eager", five.all(stream.get()));
+  const Report report = log.flush(2).result();
+  EXPECT_EQ(report["eager"].value, 5);
+  EXPECT_TRUE(report.partial);
+  log.close();
+}
+
+TEST_F(Attach, ATimerOnAnotherDevicesStreamCostsOnlyItsOwnTime) {
+  Logger log = open({.device = 1});
+  const Tensor<float> five = five_on(1);
+  must(cudaSetDevice(2));
+  const OwnedStream theirs = make_stream();
+  for (const int step : {1, 2}) {
+    log.timer("time", theirs.get()).stop();
+    log.write("x", five.all(nullptr));
+    EXPECT_EQ(log.flush(step).result()["x"].value, 5);
+  }
+  EXPECT_EQ(log.health().dropped, 2);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("not one of the logger's CUDA device 1")));
 }
 
 TEST_F(Attach, ACardThatFailsThenIsNotTriedAgain) {

@@ -69,10 +69,12 @@ TEST_F(Deadlocks, NorThatOfRanksThatCloseWhenOnlyOneHasIt) {
   Logger log = open({.timeout = Seconds(15), .transport = Transport::nccl, .sinks = {sink}});
   std::optional<emulator::Gate> stuck;
   if (rank == 2) stuck.emplace(theirs.get());
+  log.timer("time", theirs.get()).stop();
   log.write("rank", rank);
   log.close();
   if (rank == 2) {
     EXPECT_THAT(warnings(), ElementsAre(HasSubstr("earlier work on the GPU has not ended")));
+    EXPECT_EQ(log.health().dropped, 1);
   } else if (rank == 0) {
     EXPECT_EQ(sink->reports.at(0)["rank"].value, 1.5);
   }

@@ -43,6 +43,8 @@ def attaches_inside_a_capture():
 def attaches_at_a_timer():
     with quiet_logger() as log:
         on_gpu(1.0)
+        with pytest.raises(ValueError, match="name"):
+            log.timer("", torch.cuda.Stream(0))
         log.timer("forward", torch.cuda.Stream(LAST)).stop()
         torch.cuda.synchronize(LAST)
         assert log.flush(1).result()["forward"].count == 1
