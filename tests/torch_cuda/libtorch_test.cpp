@@ -134,7 +134,7 @@ TEST_F(Tensors, ThatAGraphCapturedCountAtEachReplay) {
   meter.write(input.clone());
   graph.capture_end();
   for (int step = 1; step <= 4; ++step) {
-    set(input, step == 3 ? NAN : step);
+    set(input, step == 3 ? NAN : static_cast<float>(step));
     graph.replay();
     log.step(step, side);
   }
