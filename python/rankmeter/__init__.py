@@ -8,7 +8,7 @@ Any rank writes any value under any name, and the primary logs the mean over all
             log.step(step)
 """
 
-from . import _core
+from . import _core, _pickles
 from ._core import (
     Alert,
     Flush,
@@ -28,7 +28,9 @@ from ._core import (
     Timer,
 )
 from ._logger import Logger
-from ._read import Run, read
+from ._reading.history import read
+from ._reading.json_lines import FormatError
+from ._reading.run import Run
 from ._sink import Sink
 
 __version__ = _core.version
@@ -55,3 +57,9 @@ __all__ = [
     "Timer",
     "read",
 ]
+
+_pickles.name_publicly(__name__, Alert, GpuMemory, Health, Histogram, Image, Preset, Progress)
+_pickles.name_publicly(__name__, Reading, Report, Run, Scalar, Sink, SlowRank, Text, read)
+_pickles.name_publicly(__name__, FormatError)  # Here only for pickles; callers catch ValueError.
+_pickles.keep_old_module("rankmeter._read", Run, read)
+_pickles.keep_old_module("rankmeter._read_lines", FormatError)

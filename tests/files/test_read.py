@@ -10,9 +10,9 @@ import pytest
 import rankmeter
 from files.lines import CLOSE, alert, append, encode, marker, report, slow_rank
 from files.trainer import HOSTILE_NAMES, Trainer, eventually
-from rankmeter._read import load
-from rankmeter._read_records import Follower
-from rankmeter._show_text import Style, render
+from rankmeter._cli.show_layout import Style, render
+from rankmeter._reading.history import load
+from rankmeter._reading.records import Follower
 
 SAMPLE = [
     {"v": 1, "time": 1.0, "hparams": {"lr": 0.1}},

@@ -11,7 +11,7 @@ import sys
 
 from files.lines import CLOSE, alert, append, marker, report, slow_rank
 from files.trainer import DEADLINE, HOSTILE_NAMES, eventually
-from rankmeter._show_text import sparkline
+from rankmeter._cli.show_layout import sparkline
 
 SHOW = [sys.executable, "-m", "rankmeter", "show"]
 ENV = os.environ | {"PYTHONIOENCODING": "utf-8", "TERM": "xterm", "NO_COLOR": ""}

@@ -1,5 +1,8 @@
 """Weights & Biases, through its own SDK: `pip install "rankmeter[wandb]"`. See docs/wandb.md."""
 
+from .. import _pickles
 from ._sink import WandbSink
 
 __all__ = ["WandbSink"]
+
+_pickles.name_publicly(__name__, WandbSink)

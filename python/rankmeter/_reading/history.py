@@ -6,43 +6,12 @@ import math
 import os
 import sys
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ._read_records import READING_FIELDS, Follower, Record
-
-Row = dict[str, Any]
+from .records import READING_FIELDS, Follower, Record
+from .run import Row, Run
 
 _FLOAT_FIELDS = ("value", "min", "max", "weight")
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run as it stood when it was read. Each list is ready for `pandas.DataFrame`."""
-
-    points: list[Row] = field(repr=False)
-    """One row for each step and name, in that order, with a reading's fields."""
-    alerts: list[Row] = field(repr=False)
-    """Earliest first."""
-    slow_ranks: list[Row] = field(repr=False)
-    hparams: Row
-    step: int | None
-    """Of the last report."""
-    time: float | None
-    """Of the last report or the close, in seconds since 1970."""
-    partial: bool
-    """Whether the last report lacks some rank's values."""
-    progress: Row
-    """The latest figures. Those that are not known are left out."""
-    closed: bool
-    """Whether the last start closed its logger. If not, it is running or was killed."""
-
-    def series(self, name: str) -> dict[int, float]:
-        """One name's values by step. Raises KeyError if it has none."""
-        values = {row["step"]: row["value"] for row in self.points if row["name"] == name}
-        if not values:
-            raise KeyError(name)
-        return values
 
 
 class Curve(NamedTuple):

@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ._read import Curve, Row, Run
+from .._reading.history import Curve
+from .._reading.run import Row, Run
 
 BLOCKS = "▁▂▃▄▅▆▇█"
 ASCII_BLOCKS = "_.-~=+*#"

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .._read_lines import FormatError
-from .._read_records import Follower, Record
-from .._show_text import alert_message
-from ._sender import Sender, import_wandb
+from .._reading.json_lines import FormatError
+from .._reading.records import Follower, Record
+from ..wandb._sender import Sender, import_wandb
+from .show_layout import alert_message
 
 _POLL_SECONDS = 1
 _BATCH_LINES = 1000

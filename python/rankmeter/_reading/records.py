@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ._read_lines import FormatError, LineFollower
+from .json_lines import FormatError, LineFollower
 
 _VERSION = 1
 

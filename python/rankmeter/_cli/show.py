@@ -10,9 +10,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from ._read import History, load
-from ._read_records import Follower
-from ._show_text import ASCII_BLOCKS, BLOCKS, Style, printable, render
+from .._reading.history import History, load
+from .._reading.records import Follower
+from .show_layout import ASCII_BLOCKS, BLOCKS, Style, printable, render
 
 _POLL_SECONDS = 0.5
 _CLEAR_SCREEN = "\x1b[H\x1b[J"

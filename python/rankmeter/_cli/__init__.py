@@ -1,0 +1,1 @@
+"""The `rankmeter` command. `main` has the parser, and each subcommand has a module."""
