@@ -5,6 +5,7 @@ import time
 
 import pytest
 import rankmeter
+from files.lines import CLOSE, append, marker, report
 from presets.wandb_files import Offline, environment
 from rankmeter.wandb import WandbSink
 
@@ -137,6 +138,40 @@ def test_the_command_follows_a_run_and_goes_on_from_where_it_stopped(tmp_path):
     (alert,) = before.alerts + after.alerts
     assert (alert.title, alert.level) == ("NaN in bad", "WARN")
     assert "first at step 200" in alert.text
+
+
+@pytest.mark.parametrize(("first", "kept", "alerts"), [(200, [199], 0), (201, [199, 200], 1)])
+def test_the_command_sends_what_read_keeps_after_a_start_without_resume_step(
+    tmp_path, first, kept, alerts
+):
+    dir = tmp_path / "run"
+    train(dir, range(199, 205), 1)
+    with rankmeter.Logger(dir, every=1, console=False, tensorboard=False) as log:
+        log.scalar("fid", 31.5, first)
+        log.write("loss", 2)
+        log.step(first)
+    finished(command(dir, tmp_path / "out"))
+
+    sent, run = Offline(tmp_path / "out"), rankmeter.read(dir)
+    expected = [(step, 1) for step in kept] + [(first, 2)]
+    assert sent.series("loss") == list(run.series("loss").items()) == expected
+    assert sent.series("fid") == list(run.series("fid").items()) == [(first, 31.5)]
+    assert len(sent.alerts) == len(run.alerts) == alerts
+
+
+def test_the_command_forgets_the_resumes_of_a_file_that_was_replaced(tmp_path):
+    dir, state = tmp_path / "run", tmp_path / "run" / "wandb.json"
+    dir.mkdir()
+    append(dir, report(1, {"loss": 1}), report(2, {"loss": 1}), marker(1))
+    append(tmp_path, report(7, {"loss": 2}, time=1500.0), CLOSE)
+    with command(dir, tmp_path / "out", "--follow") as process:
+        try:
+            wait_for(lambda: state.exists() and "metrics.jsonl" in state.read_text(), process)
+            (tmp_path / "metrics.jsonl").replace(dir / "metrics.jsonl")
+            finished(process)
+        finally:
+            process.kill()
+    assert Offline(tmp_path / "out").series("loss") == [(1, 1), (7, 2)]
 
 
 def test_the_command_says_what_is_wrong(tmp_path):

@@ -7,11 +7,11 @@ import json
 import secrets
 import signal
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from .._reading.json_lines import FormatError
 from .._reading.records import Follower, Record
+from .._reading.resumes import Resumes
 from ..wandb._sender import Sender, import_wandb
 from .show_layout import alert_message
 
@@ -68,20 +68,12 @@ class _Bookmark:
         draft.replace(self._path)
 
 
-def _superseded(dir: Path) -> Callable[[Record], bool]:
-    """Tells the lines that a resume, as the folder stands now, has replaced."""
-    resumes = [
-        record
-        for record in Follower(dir).poll()
-        if record.kind == "resume_step" and record.data["resume_step"] is not None
-    ]
-    return lambda record: any(
-        resume.file == record.file
-        and resume.line > record.line
-        and resume.data["time"] >= record.data["time"]
-        and resume.data["resume_step"] < record.data["step"]
-        for resume in resumes
-    )
+def _find_resumes(dir: Path) -> Resumes:
+    """Reads ahead, so that lines which a resume has already replaced are never sent."""
+    resumes = Resumes()
+    for record in Follower(dir).poll():
+        resumes.add(record)
+    return resumes
 
 
 class _Upload:
@@ -89,7 +81,7 @@ class _Upload:
         self._follower = follower
         self._bookmark = bookmark
         self._sender = sender
-        self._superseded = _superseded(follower.dir)
+        self._resumes = _find_resumes(follower.dir)
         self._closed = False
         self._interrupted = False
 
@@ -113,6 +105,8 @@ class _Upload:
             signal.signal(number, signal.SIG_DFL)
 
     def _send_new_lines(self) -> None:
+        if self._follower.replaced():
+            self._resumes = _find_resumes(self._follower.dir)
         unsaved = 0
         try:
             for record in self._follower.poll():
@@ -139,7 +133,7 @@ class _Upload:
         line = record.data
         if record.kind == "hparams":
             self._sender.configure(line["hparams"])
-        elif record.kind not in ("report", "scalars", "alert") or self._superseded(record):
+        elif record.kind not in ("report", "scalars", "alert") or self._resumes.supersede(record):
             return
         elif record.kind == "report":
             for name, reading in line["meters"].items():

@@ -9,6 +9,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from .records import READING_FIELDS, Follower, Record
+from .resumes import Resumes
 from .run import Row, Run
 
 _FLOAT_FIELDS = ("value", "min", "max", "weight")
@@ -42,45 +43,48 @@ class History:
         self._rows: dict[int, dict[str, Row]] = {}
         self._keeps_rows = rows
         self._reports: dict[int, Row] = {}  # Each one's time, `partial` and progress.
-        self._slow_ranks: list[Row] = []
-        self._alert_lines: list[Record] = []  # With the markers among them.
+        self._slow_ranks: list[Record] = []
+        self._alerts: list[Record] = []
         self._hparams: Row = {}
         self._close: Row | None = None
-        # Starts that named no resume_step: the times of those that have yet to report, and by
-        # time, the last step that each of the others kept.
-        self._undecided: list[float] = []
-        self._kept: dict[float, float] = {}
-        self._since_start: list[Row] = []  # The scalar lines of an undecided start.
+        self._resumes = Resumes()
+        self._early_scalars: list[Record] = []  # Those that came while a start was undecided.
 
     def add(self, record: Record) -> None:
         line = record.data
-        if record.kind == "alert" or record.file == "alerts.jsonl":
-            self._alert_lines.append(record)
+        if (kept := self._resumes.add(record)) is not None:
+            self._drop_after(kept)
+        if record.kind == "alert":
+            self._alerts.append(record)
+        elif record.file == "alerts.jsonl":
+            return
         elif record.kind == "report":
             self._add_report(line)
         elif record.kind == "scalars":
             self._add_scalars(line)
-            if self._undecided:
-                self._since_start.append(line)
+            if self._resumes.undecided:
+                self._early_scalars.append(record)
         elif record.kind == "slow_rank":
-            self._slow_ranks.append(
-                {"step": line["step"], "time": line["time"]} | line["slow_rank"]
-            )
+            self._slow_ranks.append(record)
         elif record.kind == "hparams":
             self._hparams |= line["hparams"]
         elif record.kind == "closed":
             self._close = line
-        else:
-            self._add_start(line)
+        elif record.kind == "resume_step":
+            self._close = None
 
     def run(self) -> Run:
         step = max(self._reports, default=None)
         report = {} if step is None else self._reports[step]
         close = self._close or {}
+        alerts = sorted(self._standing(self._alerts), key=lambda line: line["step"])
         return Run(
             points=[rows[name] for _, rows in sorted(self._rows.items()) for name in sorted(rows)],
-            alerts=self._alerts(),
-            slow_ranks=list(self._slow_ranks),
+            alerts=[{key: value for key, value in line.items() if key != "v"} for line in alerts],
+            slow_ranks=[
+                {"step": line["step"], "time": line["time"]} | line["slow_rank"]
+                for line in self._standing(self._slow_ranks)
+            ],
             hparams=dict(self._hparams),
             step=step,
             time=(report | close).get("time"),
@@ -99,25 +103,8 @@ class History:
                 values[name].append(value)
         return {name: Curve(values[name], last_steps[name]) for name in sorted(values)}
 
-    def _add_start(self, marker: Row) -> None:
-        self._close = None
-        self._since_start.clear()
-        if marker["resume_step"] is None:
-            self._undecided.append(marker["time"])
-        else:
-            self._undecided.clear()
-            self._drop_after(marker["resume_step"])
-
     def _add_report(self, line: Row) -> None:
         step = line["step"]
-        if self._undecided:
-            # Its first report shows where a start took over: after the last report before it.
-            kept = max((old for old in self._reports if old < step), default=-math.inf)
-            self._kept |= dict.fromkeys(self._undecided, kept)
-            self._undecided.clear()
-            self._drop_after(kept)
-            for scalars in self._since_start:
-                self._add_scalars(scalars)
         # A flush that repeats a step has no step time of its own.
         progress = self._reports.get(step, {}).get("progress", {}) | line["progress"]
         self._reports[step] = {
@@ -148,20 +135,13 @@ class History:
         for by_step in (self._values, self._rows, self._reports):
             for step in [step for step in by_step if step > last]:
                 del by_step[step]
-        self._slow_ranks = [slow for slow in self._slow_ranks if slow["step"] <= last]
+        # The start's own scalars may lie after that step too.
+        for line in self._standing(self._early_scalars):
+            self._add_scalars(line)
+        self._early_scalars.clear()
 
-    def _alerts(self) -> list[Row]:
-        alerts: list[Row] = []
-        for record in self._alert_lines:
-            line = record.data
-            if record.kind == "alert":
-                alerts.append({key: value for key, value in line.items() if key != "v"})
-            elif record.kind == "resume_step":
-                last = line["resume_step"]
-                if last is None:
-                    last = self._kept.get(line["time"], math.inf)
-                alerts = [alert for alert in alerts if alert["step"] <= last]
-        return sorted(alerts, key=lambda alert: alert["step"])
+    def _standing(self, records: list[Record]) -> list[Row]:
+        return [record.data for record in records if not self._resumes.supersede(record)]
 
 
 def load(dir: str | os.PathLike[str], *, rows: bool) -> History:
