@@ -1,6 +1,7 @@
 """`rankmeter show`, as a process with a pipe or a terminal."""
 
 import contextlib
+import json
 import math
 import os
 import pty
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 
+import rankmeter
 from files.lines import CLOSE, alert, append, marker, report, slow_rank
 from files.trainer import DEADLINE, HOSTILE_NAMES, eventually
 from rankmeter._cli.show_layout import sparkline
@@ -60,6 +62,32 @@ def test_a_pipe_gets_progress_values_alerts_and_slow_ranks_as_plain_text(tmp_pat
         "Slow ranks",
         "  rank 3 (node1) is slow in data: 9 s, 8.5 times the other ranks' mean, since step 2",
     ]
+
+
+def test_alerts_and_slow_ranks_are_in_the_words_of_the_runtime(tmp_path):
+    slow = slow_rank(2)
+    slow["slow_rank"] |= {"seconds": 12345.0, "ratio": 2}
+    unknown = slow_rank(3)
+    unknown["slow_rank"] |= {"seconds": None, "ratio": None}
+    with rankmeter.Logger(tmp_path, console=False, tensorboard=False) as log:
+        log.write("two\nlines", math.nan)
+        (raised,) = log.flush(1).result().alerts
+    append(tmp_path, slow, unknown)
+    assert show(tmp_path).stdout.splitlines()[-5:] == [
+        f"  {raised.message()}",
+        "",
+        "Slow ranks",
+        "  rank 3 (node1) is slow in data: 1.23e+04 s, 2.0 times the other ranks' mean, "
+        "since step 2",
+        "  rank 3 (node1) is slow in data: nan s, nan times the other ranks' mean, since step 3",
+    ]
+
+
+def test_an_alert_that_the_runtime_could_not_hold_is_still_shown(tmp_path):
+    append(tmp_path, report(1, {}))
+    line = alert(2**63, "\ud800") | {"rank": -(2**40)}
+    (tmp_path / "alerts.jsonl").write_text(json.dumps(line))
+    assert "  meter \\ud800 contained a nan or inf" in show(tmp_path).stdout
 
 
 def test_a_sparkline_averages_a_long_run_and_marks_a_nan():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .._reading.history import Curve
 from .._reading.run import Row, Run
+from .messages import alert_message, slow_rank_message
 
 BLOCKS = "▁▂▃▄▅▆▇█"
 ASCII_BLOCKS = "_.-~=+*#"
@@ -50,9 +51,7 @@ def _clock(seconds: float) -> str:
     return (f"{days}d {hour:02}" if days else f"{hour}") + f":{minute:02}:{second:02}"
 
 
-def _number(value: float | None, digits: int = 5) -> str:
-    if value is None:
-        return "nan"
+def _number(value: float, digits: int = 5) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
@@ -119,22 +118,6 @@ def _meter_lines(curves: dict[str, Curve], step: int | None, style: Style) -> li
     return lines
 
 
-def alert_message(alert: Row) -> str:
-    """In the words of `Alert::message`."""
-    return (
-        "meter {meter} contained a nan or inf: first at step {step} on rank {rank} ({host}); "
-        "{nan_count} NaN, {inf_count} Inf, on {ranks_affected} of {world_size} rank"
-    ).format_map(alert) + ("" if alert["world_size"] == 1 else "s")
-
-
-def _slow_rank_message(slow: Row) -> str:
-    return (
-        f"rank {slow['rank']} ({slow['host']}) is slow in {slow['meter']}: "
-        f"{_number(slow.get('seconds'), 3)} s, {_number(slow.get('ratio'), 3)} times the other "
-        f"ranks' mean, since step {slow['step']}"
-    )
-
-
 def _alert_messages(alerts: Iterable[Row]) -> list[str]:
     """One for each meter: a NaN that stays is alerted again in every window."""
     by_meter: dict[str, list[Row]] = {}
@@ -161,7 +144,7 @@ def render(run: Run, curves: dict[str, Curve], now: float, style: Style) -> list
     head = [style.paint(_progress_line(run, now), "1")]
     meters = _meter_lines(curves, run.step, style)
     notices = _section("Alerts", _alert_messages(run.alerts), "alerts.jsonl", style)
-    slow_ranks = [_slow_rank_message(slow) for slow in run.slow_ranks]
+    slow_ranks = [slow_rank_message(slow) for slow in run.slow_ranks]
     notices += _section("Slow ranks", slow_ranks, "metrics.jsonl", style)
     if style.rows is not None and style.columns is not None:
         taken = sum(_width(line) // style.columns + 1 for line in head + notices)

@@ -13,7 +13,7 @@ from .._reading.json_lines import FormatError
 from .._reading.records import Follower, Record
 from .._reading.resumes import Resumes
 from ..wandb._sender import Sender, import_wandb
-from .show_layout import alert_message
+from .messages import alert_message
 
 _POLL_SECONDS = 1
 _BATCH_LINES = 1000
