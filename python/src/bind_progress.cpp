@@ -1,8 +1,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <array>
 
 #include "bindings.hpp"
 #include "core/preset_traits.hpp"
@@ -16,16 +17,48 @@ namespace {
 using namespace nb::literals;
 using Count = std::optional<std::int64_t>;
 
-/// What a pickle holds of a preset.
-auto members_of(Preset& preset) {
+/// Calls `visit(name, member)` for each member that a pickle holds. The binding stops compiling
+/// when `PresetOptions` gains one that is not listed here.
+template <typename Visit>
+void for_each_member(Preset& preset, const Visit& visit) {
   auto& [steps_per_epoch, window, losses, batch_size, json, lightning, experiment, monitor,
          maximize] = preset.options;
-  return std::tie(preset.name, steps_per_epoch, window, losses, batch_size, json, lightning,
-                  experiment, monitor, maximize);
+  visit("name", preset.name);
+  visit("steps_per_epoch", steps_per_epoch);
+  visit("window", window);
+  visit("losses", losses);
+  visit("batch_size", batch_size);
+  visit("json", json);
+  visit("lightning", lightning);
+  visit("experiment", experiment);
+  visit("monitor", monitor);
+  visit("maximize", maximize);
 }
 
-using PresetState = std::tuple<std::string, Count, Count, std::vector<std::string>, Count, bool,
-                               bool, std::string, std::string, bool>;
+nb::dict state_of(Preset& preset) {
+  nb::dict state;
+  for_each_member(preset, [&](const char* name, const auto& member) { state[name] = member; });
+  return state;
+}
+
+/// A member that the state lacks keeps its default.
+void restore(Preset* self, const nb::dict& state) {
+  Preset preset("");
+  for_each_member(preset, [&]<typename Member>(const char* name, Member& member) {
+    if (state.contains(name)) member = nb::cast<Member>(state[name]);
+  });
+  new (self) Preset(std::move(preset));
+}
+
+/// Release 1.0 pickled these members as a tuple.
+void restore_from_tuple(Preset* self, const nb::tuple& values) {
+  constexpr std::array names{"name", "steps_per_epoch", "window",     "losses",  "batch_size",
+                             "json", "lightning",       "experiment", "monitor", "maximize"};
+  if (values.size() != names.size()) throw nb::value_error("the pickle of a Preset is damaged");
+  nb::dict state;
+  for (std::size_t i = 0; i < names.size(); ++i) state[names[i]] = values[i];
+  restore(self, state);
+}
 
 void bind_preset(nb::module_& module) {
   const PresetOptions defaults;
@@ -46,11 +79,9 @@ void bind_preset(nb::module_& module) {
           "losses"_a = nb::tuple(), "batch_size"_a = nb::none(), "json"_a = defaults.json,
           "lightning"_a = defaults.lightning, "experiment"_a = defaults.experiment,
           "monitor"_a = defaults.monitor, "maximize"_a = defaults.maximize)
-      .def("__getstate__", [](Preset& self) { return PresetState(members_of(self)); })
-      .def("__setstate__",
-           [](Preset* self, const PresetState& state) {
-             members_of(*new (self) Preset("")) = state;
-           })
+      .def("__getstate__", &state_of)
+      .def("__setstate__", &restore)
+      .def("__setstate__", &restore_from_tuple)
       .def_ro("name", &Preset::name)
       .def("__repr__",
            [](const Preset& self) { return nb::str("Preset(name={!r})").format(self.name); });

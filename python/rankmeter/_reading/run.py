@@ -1,6 +1,6 @@
 """What `rankmeter.read` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 Row = dict[str, Any]
@@ -33,3 +33,10 @@ class Run:
         if not values:
             raise KeyError(name)
         return values
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A member that is newer than the pickle gets its default, so each new one needs one."""
+        for member in fields(self):
+            if member.default_factory is not MISSING:
+                vars(self)[member.name] = member.default_factory()
+        vars(self).update(state)
