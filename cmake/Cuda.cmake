@@ -1,8 +1,9 @@
 # Finds nvcc, and sets RANKMETER_WITH_CUDA. NCCL is loaded at run time, so a build needs none of it.
 
 # The tests build these a second time, on the emulator.
-file(GLOB RANKMETER_CUDA_KERNELS CONFIGURE_DEPENDS ${rankmeter_SOURCE_DIR}/kernels/*.cu)
-file(GLOB RANKMETER_CUDA_HOST_SOURCES CONFIGURE_DEPENDS ${rankmeter_SOURCE_DIR}/src/cuda/*.cpp)
+file(GLOB RANKMETER_CUDA_KERNELS CONFIGURE_DEPENDS ${rankmeter_SOURCE_DIR}/kernels/cuda/*.cu)
+file(GLOB_RECURSE RANKMETER_CUDA_HOST_SOURCES CONFIGURE_DEPENDS
+     ${rankmeter_SOURCE_DIR}/src/cuda/*.cpp)
 list(FILTER RANKMETER_CUDA_HOST_SOURCES EXCLUDE REGEX "/absent\\.cpp$")
 
 # Machine code for every card from V100 on that this nvcc knows, and the newest's PTX for later ones.

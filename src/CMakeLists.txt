@@ -1,20 +1,76 @@
-file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp ${rankmeter_SOURCE_DIR}/kernels/*.cpp)
-rankmeter_library(rankmeter_core ${core_sources})
-target_link_libraries(rankmeter_core PRIVATE fmt::fmt hwy::hwy Threads::Threads)
+# The folders, in the order in which a value moves through them. Each may include only those that it
+# USES, and the public headers. docs/architecture.md says what each is for.
+set(common fmt::fmt Threads::Threads)
 
-add_subdirectory(sinks)
-add_subdirectory(cuda)
+add_library(rankmeter.kernels.common INTERFACE)  # kernels/common is all headers.
+rankmeter_folder(kernels/cpu   USES kernels/common LIBRARIES hwy::hwy)
+rankmeter_folder(src/base      LIBRARIES ${common})
+rankmeter_folder(src/meters    USES src/base kernels/common kernels/cpu LIBRARIES ${common})
+file(GLOB comm_sources CONFIGURE_DEPENDS comm/*.cpp)
+rankmeter_folder(src/comm      USES src/base kernels/common src/meters
+                               SOURCES ${comm_sources} LIBRARIES ${common})
+rankmeter_folder(src/window    USES src/base kernels/common kernels/cpu src/meters src/comm
+                               LIBRARIES ${common})
+rankmeter_folder(src/incidents USES src/base src/comm src/window LIBRARIES ${common})
+rankmeter_folder(src/progress  USES src/base src/meters LIBRARIES ${common})
+rankmeter_folder(src/delivery  USES src/base kernels/cpu src/meters src/window src/incidents
+                               LIBRARIES ${common})
+rankmeter_folder(src/sinks     USES src/base src/meters src/delivery
+                               LIBRARIES spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
+rankmeter_folder(src/presets   USES src/base src/meters src/window src/progress src/sinks
+                               LIBRARIES ${common})
+if(RANKMETER_WITH_CUDA)
+  set(cuda_sources ${RANKMETER_CUDA_HOST_SOURCES})
+  set(cuda_libraries CUDA::cudart_static ${CMAKE_DL_LIBS})
+  set(cuda_kernels kernels.cuda)
+  rankmeter_folder(kernels/cuda USES kernels/common src/meters SOURCES ${RANKMETER_CUDA_KERNELS})
+  rankmeter_configure_cuda(rankmeter.kernels.cuda)
+else()
+  set(cuda_sources cuda/absent.cpp)
+  add_library(rankmeter.kernels.cuda INTERFACE)
+endif()
+rankmeter_folder(src/cuda      USES src/base kernels/common kernels/cpu kernels/cuda src/meters
+                                    src/comm src/window
+                               SOURCES ${cuda_sources} LIBRARIES ${common} ${cuda_libraries})
+rankmeter_folder(src/runtime   USES src/base src/meters src/comm src/window src/incidents
+                                    src/progress src/delivery src/sinks src/presets src/cuda
+                               LIBRARIES ${common})
 
-rankmeter_library(rankmeter assembly.cpp)
-target_link_libraries(rankmeter PRIVATE rankmeter_cuda rankmeter_sinks rankmeter_core)
+protobuf_generate_cpp(event_source event_header sinks/tensorboard/event.proto)
+target_sources(rankmeter.sinks PRIVATE ${event_source} ${event_header})
+target_include_directories(rankmeter.sinks SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# The process may hold other copies of protobuf, spdlog and fmt, inside torch or TensorFlow.
+set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILITY_PRESET hidden
+                                                                   VISIBILITY_INLINES_HIDDEN ON)
+
+# The libraries that are installed.
+rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy
+                  FOLDERS kernels.cpu base meters comm window incidents progress delivery)
+rankmeter_archive(rankmeter_sinks FOLDERS sinks presets
+                  LIBRARIES rankmeter_core spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
+rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
+                  LIBRARIES rankmeter_core ${cuda_libraries})
+rankmeter_archive(rankmeter FOLDERS runtime LIBRARIES rankmeter_cuda rankmeter_sinks rankmeter_core)
 add_library(rankmeter::rankmeter ALIAS rankmeter)
 
 if(RANKMETER_WITH_MPI)
-  rankmeter_library(rankmeter_mpi mpi/communicator.cpp)
+  rankmeter_folder(src/comm/mpi USES src/comm LIBRARIES MPI::MPI_CXX)
+  rankmeter_archive(rankmeter_mpi FOLDERS comm.mpi)
   target_link_libraries(rankmeter_mpi PUBLIC rankmeter MPI::MPI_CXX)
   add_library(rankmeter::mpi ALIAS rankmeter_mpi)
 endif()
 
 if(RANKMETER_TORCH)
-  add_subdirectory(torch)
+  include(${rankmeter_SOURCE_DIR}/cmake/Torch.cmake)
+  # Torch ships fmt and protobuf headers of its own. They reach no other folder, and these two
+  # include neither.
+  rankmeter_folder(src/comm/c10d USES src/comm LIBRARIES LibTorch::LibTorch)
+  rankmeter_folder(src/torch LIBRARIES LibTorch::LibTorch)
+  if(LibTorch_WITH_CUDA)
+    target_compile_definitions(rankmeter.torch PRIVATE USE_CUDA)
+  endif()
+  rankmeter_archive(rankmeter_torch FOLDERS comm.c10d torch)
+  target_link_libraries(rankmeter_torch PUBLIC rankmeter LibTorch::LibTorch)
+  rankmeter_keep_protobuf_private(rankmeter_torch)
+  add_library(rankmeter::torch ALIAS rankmeter_torch)
 endif()

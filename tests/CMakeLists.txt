@@ -6,8 +6,10 @@ include(Register.cmake)
 include(emulator/Emulate.cmake)
 
 # Each folder that has a CMakeLists.txt holds the tests of one part.
-file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt end_to_end/*/CMakeLists.txt)
 foreach(part IN LISTS parts)
   cmake_path(GET part PARENT_PATH folder)
+  cmake_path(GET folder FILENAME RANKMETER_PART)
+  add_custom_target(tests.${RANKMETER_PART})
   add_subdirectory(${folder})
 endforeach()

@@ -1,4 +1,6 @@
-# How tests reach CTest. Those labelled `sanitize` also run under ASan, UBSan and TSan.
+# How tests reach CTest. Each has the name of its folder, RANKMETER_PART, as a label, and the target
+# tests.<part> builds what that folder's tests need. Those labelled `sanitize` also run under ASan,
+# UBSan and TSan. Those labelled `slow` are left out of `tests/run.sh --folder`.
 
 # Lets Open MPI run as root, with more ranks than cores, and over shared memory and loopback only.
 set(RANKMETER_TEST_ENVIRONMENT
@@ -25,6 +27,7 @@ function(rankmeter_test_program target)
   # Optimising test bodies doubles the build's time and shows nothing.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+  add_dependencies(tests.${RANKMETER_PART} ${target})
   if(arg_SANITIZE)
     add_dependencies(sanitized_tests ${target})
   endif()
@@ -38,9 +41,9 @@ function(rankmeter_test_library target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
-# rankmeter_test(name COMMAND ... [RANKS n] [TIMEOUT seconds] [ENVIRONMENT ...] [SANITIZE])
+# rankmeter_test(name COMMAND ... [RANKS n] [TIMEOUT seconds] [ENVIRONMENT ...] [SANITIZE] [SLOW])
 function(rankmeter_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg SANITIZE "RANKS;TIMEOUT" "COMMAND;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SANITIZE;SLOW" "RANKS;TIMEOUT" "COMMAND;ENVIRONMENT")
   set(environment ${RANKMETER_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
   if(arg_RANKS)
     list(PREPEND arg_COMMAND ${MPIEXEC_EXECUTABLE} -n ${arg_RANKS})
@@ -51,8 +54,28 @@ function(rankmeter_test name)
   endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} ENVIRONMENT "${environment}")
+  set(labels ${RANKMETER_PART})
   if(arg_SANITIZE)
-    set_tests_properties(${name} PROPERTIES LABELS sanitize)
+    list(APPEND labels sanitize)
+  endif()
+  if(arg_SLOW)
+    list(APPEND labels slow)
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}")
+endfunction()
+
+# rankmeter_unit_tests([LIBRARIES ...] [ENVIRONMENT ...] [SLOW filter]): all *_test.cpp of this
+# folder, as one program that also runs under the sanitizers. The slow tests run apart, without them.
+function(rankmeter_unit_tests)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "SLOW" "LIBRARIES;ENVIRONMENT")
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  set(program ${RANKMETER_PART}_tests)
+  rankmeter_test_program(${program} SANITIZE SOURCES ${sources}
+                         LIBRARIES ${arg_LIBRARIES} GTest::gmock_main)
+  rankmeter_test(${RANKMETER_PART} SANITIZE COMMAND ${program} --gtest_filter=-${arg_SLOW}
+                 ENVIRONMENT ${arg_ENVIRONMENT})
+  if(arg_SLOW)
+    rankmeter_test(${RANKMETER_PART}.slow SLOW COMMAND ${program} --gtest_filter=${arg_SLOW})
   endif()
 endfunction()
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds every part, and runs the tests.
+# Installs what is missing, builds, and runs the tests.
 #
-#   tests/run.sh [CTEST_ARGUMENT...]
+#   tests/run.sh [CTEST_ARGUMENT...]                                       all of them
+#   tests/run.sh --folder FOLDER [CTEST_ARGUMENT...]                       one folder's quick ones
 #   tests/run.sh --sanitize address,undefined|thread [CTEST_ARGUMENT...]
 #
 # The status is CTest's 8 if a test fails, and another if the tests could not be built.
@@ -9,30 +10,55 @@ set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"
 
-if [[ ${1-} == --sanitize ]]; then
-  if [[ ${2-} != address,undefined && ${2-} != thread ]]; then
-    say "--sanitize takes address,undefined or thread"
-    exit 2
-  fi
-  build=$root/build/${2%,*}
-  target=sanitized_tests
-  settings=(-DRANKMETER_SANITIZE="$2" -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1')
-  set -- --label-regex sanitize "${@:3}"
-else
-  build=$root/build/test
-  target=all
-  settings=(-DRANKMETER_{TORCH,PYTHON,EXAMPLES,BENCHMARKS}"=ON" -DCMAKE_CXX_FLAGS_RELEASE=-O2)
-fi
+# part_of PATH: the folder of tests/ that mirrors a file or folder of src/, kernels/ or python/.
+part_of() {
+  local path=$1
+  if [[ -e $path ]]; then path=$(realpath --relative-to "$root" "$path"); fi
+  case $path in
+    kernels/cuda*) path=cuda ;;
+    src/comm/c10d*) path=torch ;;
+    src/comm/mpi*) path=contract ;;
+  esac
+  path=${path#src/} && path=${path#tests/} && path=${path#end_to_end/} && path=${path%%/*}
+  [[ -f $root/tests/$path/CMakeLists.txt || -f $root/tests/end_to_end/$path/CMakeLists.txt ]] &&
+    [[ -n $path ]] && echo "$path"
+}
+
+targets=()
+case ${1-} in
+  --sanitize)
+    if [[ ${2-} != address,undefined && ${2-} != thread ]]; then
+      say "--sanitize takes address,undefined or thread"
+      exit 2
+    fi
+    preset=${2%,*}
+    shift 2
+    ;;
+  --folder)
+    if ! part=$(part_of "${2-}"); then
+      say "--folder takes a folder of src/ or tests/, or kernels or python, such as src/window"
+      exit 2
+    fi
+    preset=dev
+    targets=(--target "tests.$part")
+    set -- --label-regex "^$part\$" "${@:3}"
+    ;;
+  *) preset="test" ;;
+esac
 
 install_packages "${test_packages[@]}"
 install_python
 install_cuda
 
 use_compiler_cache "$root"
+settings=(-DPython_EXECUTABLE="$venv/bin/python")
 if command -v ccache >/dev/null; then settings+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER"=ccache"); fi
 if command -v mold >/dev/null; then settings+=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold); fi
 
-cmake -S "$root" -B "$build" -G Ninja -DRANKMETER_{CUDA,MPI,TESTS,WERROR}=ON \
-  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DPython_EXECUTABLE="$venv/bin/python" "${settings[@]}"
-cmake --build "$build" --target "$target" --parallel "$(build_jobs)" || exit 1
-exec ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+cd "$root"
+# The quick build configures itself again when it must.
+if [[ $preset != dev || ! -f build/dev/build.ninja ]]; then
+  cmake --preset "$preset" "${settings[@]}"
+fi
+cmake --build --preset "$preset" "${targets[@]}" --parallel "$(build_jobs)" || exit 1
+exec ctest --preset "$preset" --parallel "$(nproc)" "$@"

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Checks the given files, or all that git does not ignore: clang-format and clang-tidy for C++,
-# ShellCheck for scripts, ruff for Python, and mypy for the Python package.
+# ShellCheck for scripts, ruff for Python, and mypy for the Python package. The layout of the whole
+# tree is checked too.
 #
-#   tools/lint.sh [FILE...]
+#   tools/lint.sh [--quick] [FILE...]
 #
+# --quick leaves out clang-tidy, which also checks the locks.
 # clang-tidy reads the build in $RANKMETER_BUILD, by default the one that tests/run.sh makes.
 set -euo pipefail
 # shellcheck source=launch/packages.sh
@@ -12,6 +14,8 @@ source "$(dirname "$0")/../launch/packages.sh"
 install_packages "${lint_packages[@]}"
 install_python
 
+quick=false
+if [[ ${1-} == --quick ]]; then quick=true && shift; fi
 build=$(realpath -m "${RANKMETER_BUILD:-$root/build/test}")
 if (($#)); then
   listing=$(realpath -e --relative-to "$root" "$@")
@@ -42,12 +46,13 @@ tidy() {
 # shellcheck disable=SC2317  # The package is checked as a whole, whichever of its files is named.
 types() { "$venv/bin/mypy" --strict --cache-dir "$cache/mypy" python/rankmeter; }
 
+"$venv/bin/python" tools/check_layout.py || failed+=(layout)
 check clang-format '\.(cpp|hpp|cu|cuh)$' clang-format-19 --dry-run --Werror
 check shellcheck '\.(sh|sbatch)$|^\.ci/run$' shellcheck --external-sources
 check 'ruff format' '\.pyi?$' "$venv/bin/ruff" format --diff --quiet
 check 'ruff check' '\.pyi?$' "$venv/bin/ruff" check --quiet
 check mypy '^python/rankmeter/.*\.pyi?$' types
-check clang-tidy '\.(cpp|cu)$' tidy
+$quick || check clang-tidy '\.(cpp|cu)$' tidy
 
 if ((${#failed[@]})); then
   say "Lint failed: ${failed[*]}"

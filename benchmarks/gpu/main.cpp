@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "benchmarks/gpu/workload.hpp"
-#include "kernels/cpu.hpp"
+#include "kernels/cpu/kernels.hpp"
 #include "rankmeter/mpi.hpp"
 #include "rankmeter/rankmeter.hpp"
 

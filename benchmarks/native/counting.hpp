@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "core/communicator.hpp"
+#include "comm/communicator.hpp"
 
 namespace bench {
 

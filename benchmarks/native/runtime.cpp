@@ -15,9 +15,9 @@
 #include <string>
 #include <vector>
 
-#include "core/access.hpp"
 #include "counting.hpp"
 #include "rankmeter/mpi.hpp"
+#include "runtime/access.hpp"
 
 namespace bench {
 namespace {

@@ -1,6 +1,7 @@
 // The TensorBoard sink alone, without the logger or its queue.
 #include <string>
 
+#include "sinks/console/terminal.hpp"
 #include "sinks/open_sinks.hpp"
 
 /// Opens an event file in `dir`, writes `step + i` as meter `i` at each step, and closes it.

@@ -25,7 +25,8 @@ class Flush {
   [[nodiscard]] Report result(std::optional<Seconds> timeout = {}) const;
 
  private:
-  friend class detail::Runtime;
+  friend class Logger;
+  friend struct detail::Access;
   using Future = std::shared_future<std::shared_ptr<const Report>>;
   explicit Flush(Future report);
 

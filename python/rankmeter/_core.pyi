@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Literal, final
 
-from ._link import Link
+from ._transport.link import Link
 from ._types import HParams, Kind, Stream, Value
 
 version: str
@@ -298,7 +298,6 @@ class Logger:
         self,
         options: dict[str, object],
         link: Link | None,
-        on_demand: bool,
         selected_device: int | None,
         allocator_memory: Callable[[int], GpuMemory],
         /,
@@ -320,7 +319,15 @@ class Logger:
     def close(self, stream: Stream | None, /) -> None: ...
     def leave(self, failed: bool, /) -> None: ...
     def device(self) -> int | None: ...
-    @staticmethod
-    def flush_only(meter: Meter, step: int, stream: Stream | None) -> Flush: ...
-    def reopen_sinks(self, options: dict[str, object], /) -> None: ...
-    def drain(self, timeout: float, /) -> None: ...
+
+def open_per_meter(
+    options: dict[str, object],
+    link: Link | None,
+    selected_device: int | None,
+    allocator_memory: Callable[[int], GpuMemory],
+    /,
+) -> Logger: ...
+def flush_meter(meter: Meter, step: int, stream: Stream | None, /) -> Flush: ...
+def flush_histograms(logger: Logger, step: int, stream: Stream | None, /) -> Flush: ...
+def reopen_sinks(logger: Logger, options: dict[str, object], /) -> None: ...
+def drain(logger: Logger, timeout: float, /) -> None: ...

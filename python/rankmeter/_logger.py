@@ -9,11 +9,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
-from . import _core, _cuda, _dynamo, _values
+from . import _core, _cuda, _dynamo
 from ._core import Alert, Flush, GpuMemory, Health, Meter, NonFiniteError, Preset, Timer
-from ._ranks import find_link
 from ._sink import Sink, overrides
+from ._transport.ranks import find_link
 from ._types import Kind, Stream, Value
+from ._values.resolve import resolve
 
 _Self = TypeVar("_Self", bound="Logger")
 _ABSENT: Any = object()
@@ -46,8 +47,6 @@ class Logger:
         gpu_memory: An allocator's figures. By default torch's if it uses CUDA, else the driver's.
         group: A torch process group or an mpi4py communicator. By default the whole job.
     """
-
-    _on_demand = False
 
     def __init__(
         self,
@@ -98,12 +97,9 @@ class Logger:
             "histograms_every": histograms_every,
             "gpu_memory": gpu_memory,
         }
-        link = find_link(group, float(timeout), self._on_demand)
         selected = _cuda.current_device() if index is None else None
-        self._native = _core.Logger(
-            options, link, self._on_demand, selected, _cuda.allocator_memory
-        )
-        _dynamo.exempt([*vars(Logger).values(), _values.resolve, _dynamo.exempt])
+        self._native = self._open(options, group, float(timeout), selected)
+        _dynamo.exempt([*vars(Logger).values(), resolve, _dynamo.exempt])
         self._process = os.getpid()
         # This also keeps the logger from the garbage collector, whose timing differs between ranks.
         # Handlers run last to first, so what a sink was given, such as a W&B run, is still there.
@@ -249,6 +245,11 @@ class Logger:
         else:
             self._leave(failed=True)
             self._forget()
+
+    def _open(
+        self, options: dict[str, object], group: object, timeout: float, selected: int | None
+    ) -> _core.Logger:
+        return _core.Logger(options, find_link(group, timeout), selected, _cuda.allocator_memory)
 
     def _stream(self, stream: Stream | None) -> Stream | None:
         if stream is None and (device := self._native.device()) is not None:

@@ -8,12 +8,13 @@
 #include <string_view>
 
 #include "bindings.hpp"
+#include "meters/kinds.hpp"
 #include "rankmeter/options.hpp"
 
 namespace rankmeter::python {
 
 // An enumeration's words, in the order of its values.
-inline constexpr std::array kind_words{"mean", "sum", "min", "max", "last"};
+inline constexpr const auto& kind_words = detail::kind_names;
 inline constexpr std::array transport_words{"auto", "nccl", "host"};
 inline constexpr std::array on_nonfinite_words{"warn", "raise"};
 

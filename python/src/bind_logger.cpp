@@ -11,10 +11,10 @@
 
 #include "arguments.hpp"
 #include "communicator.hpp"
-#include "core/access.hpp"
 #include "interpreter.hpp"
 #include "meter.hpp"
 #include "options.hpp"
+#include "runtime/per_meter_logging.hpp"
 #include "sinks/open_sinks.hpp"
 
 namespace rankmeter::python {
@@ -60,19 +60,18 @@ Report result(const Flush& flush, nb::handle timeout) {
 
 class BoundLogger {
  public:
-  BoundLogger(const nb::dict& keywords, nb::handle link, bool on_demand,
-              std::optional<int> selected_device, nb::handle allocator_memory)
+  using Open = Logger (*)(Options, std::shared_ptr<Communicator>, detail::Backends);
+
+  BoundLogger(const nb::dict& keywords, nb::handle link, std::optional<int> selected_device,
+              nb::handle allocator_memory, Open open = Access::open,
+              detail::Backends backends = detail::default_backends())
       : members_(nb::getattr(link, "members", nb::none())) {
     Options options = to_options(keywords);
     std::shared_ptr<Communicator> communicator = to_communicator(link);
-    detail::Backends backends = detail::default_backends();
-    backends.selected_device = selected_device;
-    backends.allocator_memory = Callback<GpuMemory>(allocator_memory);
-    backends.on_demand = on_demand;
-    if (on_demand) backends.open_sinks = detail::open_sinks_to_append;
+    backends.devices.selected = selected_device;
+    backends.devices.allocator_memory = Callback<GpuMemory>(allocator_memory);
     interruptibly([&] {
-      logger_.emplace(
-          Access::open(std::move(options), std::move(communicator), std::move(backends)));
+      logger_.emplace(open(std::move(options), std::move(communicator), std::move(backends)));
     });
   }
   BoundLogger(const BoundLogger&) = delete;
@@ -183,28 +182,46 @@ class BoundLogger {
   std::optional<Logger> logger_;
 };
 
-/// What the package needs beyond the public interface.
-void bind_access(nb::class_<BoundLogger>& logger) {
-  logger
+/// What rankmeter/compat/_per_meter.py calls.
+void bind_per_meter_logging(nb::module_& module) {
+  using detail::PerMeterLogging;
+  const auto any = nb::arg().none();
+  const auto open = [](const nb::dict& keywords, nb::handle link,
+                       std::optional<int> selected_device, nb::handle allocator_memory) {
+    detail::Backends backends = detail::default_backends();
+    // Its callers have no `resume_step` to give.
+    backends.open_sinks = [](const Options& options, auto diagnostics) {
+      return detail::open_sinks(options, std::move(diagnostics), {.warn_of_reuse = false});
+    };
+    return new BoundLogger(keywords, link, selected_device, allocator_memory, PerMeterLogging::open,
+                           std::move(backends));
+  };
+  module.def("open_per_meter", open, nb::arg(), any, any, nb::arg(), nb::rv_policy::take_ownership)
       .def(
-          "leave", [](BoundLogger& self, bool failed) { Access::leave(self.logger(), failed); },
-          nb::call_guard<WithoutGil>())
-      .def("device", [](BoundLogger& self) { return Access::device(self.logger()); })
-      .def_static(
-          "flush_only",
+          "flush_meter",
           [](const BoundMeter& meter, nb::handle step, nb::handle stream) {
-            return end_step(std::bind_front(&Access::flush_only, meter.meter), step, stream);
+            return end_step(std::bind_front(&PerMeterLogging::flush, meter.meter), step, stream);
           },
-          "meter"_a, "step"_a.none(), "stream"_a.none())
+          nb::arg(), any, any)
+      .def(
+          "flush_histograms",
+          [](BoundLogger& bound, nb::handle step, nb::handle stream) {
+            return end_step(
+                std::bind_front(&PerMeterLogging::flush_histograms, std::ref(bound.logger())), step,
+                stream);
+          },
+          nb::arg(), any, any)
       .def("reopen_sinks",
-           [](BoundLogger& self, const nb::dict& keywords) {
+           [](BoundLogger& bound, const nb::dict& keywords) {
              const Options options = to_options(keywords);
              const WithoutGil released;
-             Access::reopen_sinks(self.logger(), options);
+             PerMeterLogging::reopen_sinks(bound.logger(), options);
            })
       .def(
           "drain",
-          [](BoundLogger& self, double timeout) { Access::drain(self.logger(), Seconds(timeout)); },
+          [](BoundLogger& bound, double timeout) {
+            Access::drain(bound.logger(), Seconds(timeout));
+          },
           nb::call_guard<WithoutGil>());
 }
 
@@ -222,8 +239,8 @@ void bind_logger(nb::module_& module) {
   const nb::call_guard<WithoutGil> waits;
   nb::class_<BoundLogger> logger(module, "Logger", nb::is_final());
   logger
-      .def(nb::init<const nb::dict&, nb::handle, bool, std::optional<int>, nb::handle>(), nb::arg(),
-           any, nb::arg(), any, nb::arg())
+      .def(nb::init<const nb::dict&, nb::handle, std::optional<int>, nb::handle>(), nb::arg(), any,
+           any, nb::arg())
       .def_prop_ro("rank", [](BoundLogger& self) { return self.logger().rank(); })
       .def_prop_ro("world_size", [](BoundLogger& self) { return self.logger().world_size(); })
       .def("meter", &BoundLogger::meter, any, any, any)
@@ -264,8 +281,12 @@ void bind_logger(nb::module_& module) {
             const std::optional<Stream> queue = to_stream(stream);
             interruptibly([&] { Access::close(self.logger(), queue); });
           },
-          any);
-  bind_access(logger);
+          any)
+      .def(
+          "leave", [](BoundLogger& self, bool failed) { Access::leave(self.logger(), failed); },
+          waits)
+      .def("device", [](BoundLogger& self) { return Access::device(self.logger()); });
+  bind_per_meter_logging(module);
 }
 
 }  // namespace rankmeter::python

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "bindings.hpp"
-#include "core/preset_traits.hpp"
+#include "presets/presets.hpp"
 #include "rankmeter/preset.hpp"
 #include "rankmeter/progress.hpp"
 #include "record.hpp"
@@ -72,7 +72,7 @@ void bind_preset(nb::module_& module) {
             Preset preset(std::move(name),
                           {steps_per_epoch, window, std::move(losses), batch_size, json, lightning,
                            std::move(experiment), std::move(monitor), maximize});
-            detail::traits_of(preset);  // A mistake is raised where it was made.
+            detail::presets::definition_of(preset);  // A mistake is raised where it was made.
             new (self) Preset(std::move(preset));
           },
           "name"_a, nb::kw_only(), "steps_per_epoch"_a = nb::none(), "window"_a = nb::none(),

@@ -7,7 +7,7 @@
 #include <new>
 #include <thread>
 
-#include "core/communicator.hpp"
+#include "comm/communicator.hpp"
 #include "interpreter.hpp"
 
 namespace rankmeter::python {

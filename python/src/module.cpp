@@ -3,7 +3,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "bindings.hpp"
-#include "core/launcher.hpp"
+#include "comm/launcher.hpp"
 #include "interpreter.hpp"
 #include "values.hpp"
 

@@ -92,7 +92,7 @@ std::optional<double> number_by_item(PyObject* tensor) {
   return item.is_valid() ? plain_number(item.ptr()) : std::nullopt;
 }
 
-/// One of the forms that `rankmeter._values.resolve` gives.
+/// One of the forms that rankmeter/_values/resolve.py gives.
 std::optional<Value> read_resolved(nb::handle object) {
   if (object.is_none()) return Value(std::nullopt);
   if (const auto number = plain_number(object.ptr())) return Value(*number);
@@ -126,7 +126,8 @@ Argument::Argument(nb::handle object, const Purpose& purpose) : owner_(nb::borro
   }
   static PyObject* resolve = nullptr;  // Not initialised here: an import may release the GIL.
   if (resolve == nullptr) {
-    resolve = nb::getattr(nb::module_::import_("rankmeter._values"), "resolve").release().ptr();
+    resolve =
+        nb::getattr(nb::module_::import_("rankmeter._values.resolve"), "resolve").release().ptr();
   }
   owner_ = nb::handle(resolve)(object, purpose.name, purpose.merged, purpose.members);
   std::optional<Value> value = read_resolved(owner_);

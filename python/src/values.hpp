@@ -1,5 +1,5 @@
 // From Python objects to `Value`s. Numbers and plain torch tensors are read here; everything else
-// goes through rankmeter/_values.py first. All of it needs the GIL.
+// goes through rankmeter/_values first. All of it needs the GIL.
 #pragma once
 
 #include <optional>
@@ -37,7 +37,7 @@ class Argument {
 /// The value of a number or a plain one-element CPU tensor, in the fewest steps. Never throws.
 std::optional<double> quick_number(PyObject* object) noexcept;
 
-/// Lets objects of exactly these two types be read without rankmeter/_values.py. `negated` is a
+/// Lets objects of exactly these two types be read without rankmeter/_values. `negated` is a
 /// tensor with the negative bit set, and `plain` one without.
 void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle plain,
                  nb::handle negated);

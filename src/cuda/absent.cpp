@@ -1,7 +1,5 @@
 // Stands for the CUDA side in a build without nvcc.
-#include <stdexcept>
-
-#include "cuda/open_device.hpp"
+#include "cuda/backend.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -9,20 +7,20 @@ namespace {
 constexpr const char* absence =
     "this rankmeter was built without CUDA; build it again with nvcc on the PATH";
 
-}  // namespace
-
-std::unique_ptr<Device> open_cuda_device(std::optional<int> index) {
+std::unique_ptr<Device> open_device(std::optional<int> index) {
   if (!index) return nullptr;
   throw UnusableDevice(absence);
 }
 
-/// It cannot tell, and any answer leads to the error above.
-std::optional<int> locate_cuda_memory(const void* /*address*/) { return 0; }
+}  // namespace
 
-std::string identify_cuda_device(int /*index*/) { return ""; }
+DeviceBackend cuda_backend() {
+  return {.open = open_device,
+          // It cannot tell, and any answer leads to the error above.
+          .locate_memory = [](const void* /*address*/) { return 0; },
+          .identify = [](int /*index*/) { return ""; }};
+}
 
-bool is_cuda_capturing(Stream /*stream*/) { return false; }
-
-void ignore_cuda_captures() {}
+ReducerChoice connect_nccl(const Reducer::Parts& /*parts*/) { return {.obstacle = absence}; }
 
 }  // namespace rankmeter::detail

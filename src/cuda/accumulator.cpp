@@ -1,11 +1,12 @@
 #include "cuda/accumulator.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <stdexcept>
 
-#include "cuda/layout.hpp"
-#include "kernels/cpu.hpp"
+#include "cuda/tensor_layout.hpp"
+#include "kernels/cpu/kernels.hpp"
 
 namespace rankmeter::detail::cuda {
 namespace {
@@ -78,6 +79,7 @@ void Accumulator::reserve(Slot slots) {
 void Accumulator::write(std::span<const DeviceWrite> writes) {
   const DeviceWrite* checked = nullptr;
   for (const DeviceWrite& write : writes) {
+    assert(write.slot >= 0 && write.slot < capacity_);
     if (checked != nullptr && alike(*checked, write)) continue;
     checked = &write;
     const View* weight = write.device_weight;
@@ -114,23 +116,24 @@ void Accumulator::write_alike(std::span<const DeviceWrite> writes) {
 /// `scratch` is null in a capture.
 void Accumulator::append(std::span<const DeviceWrite> writes, Partial* scratch) {
   const DeviceWrite& first = writes.front();
-  Terms terms{.weight = first.weight, .stamp = first.stamp, .replayed = scratch == nullptr};
+  WriteArguments arguments{
+      .weight = first.weight, .stamp = first.stamp, .replayed = scratch == nullptr};
   if (first.device_weight != nullptr) {
-    terms.device_weight = static_cast<const char*>(first.device_weight->data);
-    terms.weight_dtype = first.device_weight->dtype;
+    arguments.device_weight = static_cast<const char*>(first.device_weight->data);
+    arguments.weight_dtype = first.device_weight->dtype;
   }
   // Among equal orders the later entry wins, so one call's writes can share the highest.
   for (const DeviceWrite& write : writes) {
-    terms.stamp.order = std::max(terms.stamp.order, write.stamp.order);
+    arguments.stamp.order = std::max(arguments.stamp.order, write.stamp.order);
   }
   if (writes.size() == 1) {  // Its launch carries 300 bytes of parameters, and a batch's 4 KB.
-    append_single(first, terms, scratch);
+    append_single(first, arguments, scratch);
     return;
   }
 
   ScalarBatch batch{};
   const auto launch_batch = [&] {
-    expect(launch_append(buffer_.get(), batch, terms, stream_of(first)), "write values");
+    expect(launch_append(buffer_.get(), batch, arguments, stream_of(first)), "write values");
     batch.count = 0;
   };
   const auto batched = [&](Slot slot) {
@@ -143,19 +146,20 @@ void Accumulator::append(std::span<const DeviceWrite> writes, Partial* scratch) 
       if (batch.count == ScalarBatch::capacity) launch_batch();
     } else {
       if (batched(write.slot)) launch_batch();  // One meter's writes keep their order.
-      append_single(write, terms, scratch);
+      append_single(write, arguments, scratch);
     }
   }
   if (batch.count > 0) launch_batch();
 }
 
-void Accumulator::append_single(const DeviceWrite& write, const Terms& terms, Partial* scratch) {
+void Accumulator::append_single(const DeviceWrite& write, const WriteArguments& arguments,
+                                Partial* scratch) {
   SingleWrite single{};
   single.slot = write.slot;
   single.kind = write.kind;
   if (write.values == nullptr) {
     single.summary = write.summary;
-  } else if (const Layout layout = unordered_layout(*write.values);
+  } else if (const TensorLayout layout = unordered_layout(*write.values);
              layout.size <= SingleWrite::max_elements) {
     single.elements = layout;
   } else {
@@ -165,7 +169,7 @@ void Accumulator::append_single(const DeviceWrite& write, const Terms& terms, Pa
     single.partials = scratch;
     single.partial_count = blocks;
   }
-  expect(launch_append(buffer_.get(), single, terms, stream_of(write)), "write a value");
+  expect(launch_append(buffer_.get(), single, arguments, stream_of(write)), "write a value");
 }
 
 /// A graph may be replayed at any time, beside any other work, so it shares its scratch with none.
@@ -198,11 +202,12 @@ void Accumulator::step(Stamp next, cudaStream_t stream) {
 }
 
 void Accumulator::flush(const FlushJob& job, cudaStream_t stream) {
+  assert(job.first <= job.end && job.end <= capacity_);
   lanes_.fence(stream, [&] { expect(launch_flush(buffer_.get(), job, stream), "end a window"); });
 }
 
 void Accumulator::histogram(const View& values, Bins* bins) {
-  const Layout layout = unordered_layout(values);
+  const TensorLayout layout = unordered_layout(values);
   lanes_.write(values.stream, [&](Partial* scratch) {
     expect(launch_histogram(layout, edges_.get(), scratch, blocks_for(layout, max_blocks_), bins,
                             values.stream),
@@ -211,7 +216,7 @@ void Accumulator::histogram(const View& values, Bins* bins) {
 }
 
 void Accumulator::gather(const View& values, std::byte* packed) const {
-  const Layout layout = ordered_layout(values);
+  const TensorLayout layout = ordered_layout(values);
   expect(launch_gather(layout, packed, blocks_for(layout, max_blocks_), values.stream),
          "copy a tensor");
 }

@@ -1,13 +1,12 @@
 // The host's side of the kernels: their memory, and the order of their launches.
 #pragma once
 
-#include <atomic>
 #include <span>
 #include <vector>
 
-#include "core/device.hpp"
 #include "cuda/lanes.hpp"
-#include "kernels/buffer.hpp"
+#include "kernels/cuda/buffer.hpp"
+#include "meters/device.hpp"
 
 namespace rankmeter::detail::cuda {
 
@@ -17,7 +16,7 @@ class Accumulator {
  public:
   Accumulator(int multiprocessors, cudaStream_t own_stream);
 
-  /// The slots that have room. Any thread may ask.
+  /// The slots that have room.
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
   void reserve(Slot slots);
   void write(std::span<const DeviceWrite> writes);
@@ -39,7 +38,7 @@ class Accumulator {
  private:
   void write_alike(std::span<const DeviceWrite> writes);
   void append(std::span<const DeviceWrite> writes, Partial* scratch);
-  void append_single(const DeviceWrite& write, const Terms& terms, Partial* scratch);
+  void append_single(const DeviceWrite& write, const WriteArguments& arguments, Partial* scratch);
   Partial* scratch_for_graph(int blocks);
 
   int max_blocks_;
@@ -47,7 +46,7 @@ class Accumulator {
   DeviceMemory<Buffer> buffer_;
   DeviceMemory<Edges> edges_;
   std::vector<DeviceMemory<Row>> chunks_;
-  std::atomic<std::int64_t> capacity_ = 0;
+  std::int64_t capacity_ = 0;
   Lanes lanes_;
   Event handover_;
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "cuda/resources.hpp"
-#include "kernels/tensor.hpp"
+#include "cuda/api/resources.hpp"
+#include "kernels/cuda/tensor.hpp"
 
 namespace rankmeter::detail::cuda {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <optional>
 #include <thread>
 
@@ -37,43 +38,49 @@ Staging::~Staging() {
 }
 
 void Staging::reserve(std::size_t bytes) {
-  std::unique_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (std::ranges::none_of(arenas_, [bytes](const auto& arena) { return arena->bytes >= bytes; })) {
-    add_arena(bytes, lock);
+    add_arena(bytes);
   }
 }
 
 Transfer Staging::lend(std::size_t bytes, cudaStream_t stream) {
   bytes = footprint(bytes);
-  std::unique_lock lock(mutex_);
+  const Lock lock(mutex_);
   reclaim();
-  const auto lend_from = [&](Arena& arena, std::size_t offset) {
-    if (spare_events_.empty()) spare_events_.emplace_back();
-    arena.lent[offset] = offset + bytes;
-    Range range{&arena, offset, std::move(spare_events_.back())};
-    spare_events_.pop_back();
-    return Transfer(shared_from_this(), std::move(range), stream);
-  };
   for (const auto& arena : arenas_) {
     if (const auto offset = first_fit(arena->lent, arena->bytes, bytes)) {
-      return lend_from(*arena, *offset);
+      return lend_from(*arena, *offset, bytes, stream);
     }
   }
-  return lend_from(add_arena(bytes, lock), 0);
+  return lend_from(add_arena(bytes), 0, bytes, stream);
+}
+
+Transfer Staging::lend_from(Arena& arena, std::size_t offset, std::size_t bytes,
+                            cudaStream_t stream) {
+  assert(offset + bytes <= arena.bytes && !arena.lent.contains(offset));
+  if (spare_events_.empty()) spare_events_.emplace_back();
+  arena.lent[offset] = offset + bytes;
+  Range range{&arena, offset, std::move(spare_events_.back())};
+  spare_events_.pop_back();
+  return {shared_from_this(), std::move(range), stream};
 }
 
 /// Allocation may wait for an all-reduce that only the background thread can abort, and that thread
 /// gives ranges back. So the lock is let go meanwhile.
-Staging::Arena& Staging::add_arena(std::size_t bytes, std::unique_lock<std::mutex>& lock) {
-  lock.unlock();
+Staging::Arena& Staging::add_arena(std::size_t bytes) {
   bytes = std::bit_ceil(std::max(bytes, arena_bytes_));
-  Arena arena{allocate_device<std::byte>(bytes), allocate_pinned(bytes), bytes};
-  lock.lock();
-  return *arenas_.emplace_back(std::make_unique<Arena>(std::move(arena)));
+  std::unique_ptr<Arena> arena;
+  {
+    const Unlock unlocked(mutex_);
+    arena = std::make_unique<Arena>(
+        Arena{allocate_device<std::byte>(bytes), allocate_pinned(bytes), bytes});
+  }
+  return *arenas_.emplace_back(std::move(arena));
 }
 
 void Staging::take_back(Range range) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   returned_.push_back(std::move(range));
 }
 
@@ -99,6 +106,7 @@ void Transfer::upload(std::size_t bytes) const {
 }
 
 void Transfer::download(std::size_t bytes) {
+  assert(!downloading_);
   if (bytes > 0) {
     expect(cudaMemcpyAsync(host<std::byte>(), device<std::byte>(), bytes, cudaMemcpyDeviceToHost,
                            stream_),

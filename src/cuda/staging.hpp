@@ -6,11 +6,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-#include "core/device.hpp"
-#include "cuda/resources.hpp"
+#include "base/locks.hpp"
+#include "cuda/api/resources.hpp"
+#include "meters/device.hpp"
 
 namespace rankmeter::detail::cuda {
 
@@ -51,16 +51,18 @@ class Staging : public std::enable_shared_from_this<Staging> {
     Event end;  // Of the work that uses it.
   };
 
-  Arena& add_arena(std::size_t bytes, std::unique_lock<std::mutex>& lock);
+  Arena& add_arena(std::size_t bytes) RANKMETER_REQUIRES(mutex_);
+  Transfer lend_from(Arena& arena, std::size_t offset, std::size_t bytes, cudaStream_t stream)
+      RANKMETER_REQUIRES(mutex_);
   void take_back(Range range);
-  void reclaim();
+  void reclaim() RANKMETER_REQUIRES(mutex_);
 
   Context context_;
   std::size_t arena_bytes_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Arena>> arenas_;
-  std::vector<Range> returned_;  // Their work may still be running.
-  std::vector<Event> spare_events_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Arena>> arenas_ RANKMETER_GUARDED_BY(mutex_);
+  std::vector<Range> returned_ RANKMETER_GUARDED_BY(mutex_);  // Their work may still be running.
+  std::vector<Event> spare_events_ RANKMETER_GUARDED_BY(mutex_);
 };
 
 /// A range of device memory and its pinned twin. It is reused once it has been dropped and its

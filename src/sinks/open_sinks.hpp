@@ -1,33 +1,33 @@
+// The list of built-in sinks.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <string_view>
 #include <vector>
 
-#include "core/diagnostics.hpp"
+#include "base/diagnostics.hpp"
 #include "rankmeter/options.hpp"
-#include "sinks/storage.hpp"
+#include "sinks/files/folder.hpp"
 
 namespace rankmeter::detail {
 
-/// `Backends::open_sinks`: TensorBoard, JSON lines and the console, or a preset's forms of them.
-std::vector<std::shared_ptr<Sink>> open_sinks(const Options& options,
-                                              std::shared_ptr<Diagnostics> diagnostics);
+using SinkList = std::vector<std::shared_ptr<Sink>>;
 
-/// The same for a caller that has no `resume_step` to give: a folder in use is not warned of.
-std::vector<std::shared_ptr<Sink>> open_sinks_to_append(const Options& options,
-                                                        std::shared_ptr<Diagnostics> diagnostics);
+/// What the built-in sinks need beyond the options.
+struct SinkSetup {
+  std::shared_ptr<Storage> storage = disk();
+  /// Whether to warn if the folder already holds a run and there is no `resume_step`.
+  bool warn_of_reuse = true;
+  std::int64_t first_step = 1;  ///< The number of a run's first step.
+  /// If set, it opens the sinks that take the place of TensorBoard's and the console's. The folder
+  /// is null if no files are wanted.
+  std::function<SinkList(const Options&, const std::shared_ptr<Folder>&)> open_displays{};
+};
 
-enum class Reuse : std::uint8_t { warn, expected };
-
-/// The same on other storage than the disk.
-std::vector<std::shared_ptr<Sink>> open_sinks_on(std::shared_ptr<Storage> storage,
-                                                 const Options& options,
-                                                 std::shared_ptr<Diagnostics> diagnostics,
-                                                 Reuse reuse = Reuse::warn);
-
-/// `Backends::print_warning`: one line on standard error.
-void print_warning(int rank, std::string_view message);
+/// TensorBoard, JSON lines and the console, as far as the options ask for them. Throws
+/// `std::runtime_error` if the folder cannot be written.
+SinkList open_sinks(const Options& options, std::shared_ptr<Diagnostics> diagnostics,
+                    const SinkSetup& setup = {});
 
 }  // namespace rankmeter::detail

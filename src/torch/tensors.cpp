@@ -72,12 +72,14 @@ at::ScalarType working_type(const at::Tensor& tensor) {
   return tensor.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-/// The L2 norm of them all, on the first one's device. On CUDA, torch takes tensors of one type
-/// many to a launch.
+at::Tensor norm_of(const at::Tensor& tensor) {
+  return at::linalg_vector_norm(tensor, 2, std::nullopt, false, working_type(tensor));
+}
+
+/// The L2 norm of them all, on the first one's device. It is in float64, as `rankmeter.torch` has
+/// it: in float32 the square of a finite gradient may overflow, and look like a broken run.
 at::Tensor joint_norm(const std::vector<at::Tensor>& tensors) {
-  at::ScalarType type = at::kFloat;
-  for (const at::Tensor& tensor : tensors) type = at::promote_types(type, working_type(tensor));
-  std::vector<at::Tensor> norms = at::_foreach_norm(tensors, 2, type);
+  std::vector<at::Tensor> norms = at::_foreach_norm(tensors, 2, at::kDouble);
   if (norms.size() == 1) return norms.front();
   for (at::Tensor& norm : norms) norm = norm.to(tensors.front().device());
   return at::linalg_vector_norm(at::stack(norms));
@@ -156,9 +158,9 @@ WeightStats weight_stats(const at::Tensor& weight, const at::Tensor& u, const at
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   const at::ScalarType type = working_type(weight);
   const at::Tensor matrix = weight.reshape({u.numel(), v.numel()}).to(type);
-  return {.grad_norm = weight.grad().defined() ? joint_norm({real_values(weight.grad())})
-                                               : matrix.new_zeros({}),
-          .weight_norm = joint_norm({matrix}),
+  return {.grad_norm =
+              weight.grad().defined() ? norm_of(real_values(weight.grad())) : matrix.new_zeros({}),
+          .weight_norm = norm_of(matrix),
           .sigma = u.flatten().to(type).dot(matrix.mv(v.flatten().to(type)))};
 }
 

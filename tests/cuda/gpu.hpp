@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "core/device.hpp"
-#include "cuda/resources.hpp"
+#include "cuda/api/resources.hpp"
+#include "meters/device.hpp"
 #include "rankmeter/rankmeter.hpp"
 
 namespace rankmeter::testing {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "cuda/job_fixture.hpp"
-#include "kernels/buffer.hpp"
+#include "kernels/cuda/buffer.hpp"
 
 namespace rankmeter::testing {
 namespace {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cuda/gpu.hpp"
+#include "cuda/nccl/communicator.hpp"
 #include "support/job.hpp"
 #include "support/recording_sink.hpp"
 
@@ -21,7 +22,8 @@ class DeviceJob : public ::testing::Test {
 
   /// Flushes empty windows until the meters made so far travel in NCCL's own all-reduce.
   void settle(std::int64_t step = 0) {
-    for (std::size_t i = 0; i <= detail::nccl_window_limit; ++i) (void)log.flush(step).result();
+    for (std::size_t i = 0; i <= detail::cuda::nccl_window_limit; ++i)
+      (void)log.flush(step).result();
   }
 
   const OwnedStream owned_stream = make_stream();

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <random>
 
+#include "cuda/backend.hpp"
 #include "cuda/gpu.hpp"
-#include "cuda/layout.hpp"
-#include "cuda/open_device.hpp"
-#include "kernels/buffer.hpp"
+#include "cuda/tensor_layout.hpp"
+#include "kernels/cuda/buffer.hpp"
 #include "kernels/reference.hpp"
 
 namespace rankmeter::testing {
@@ -59,15 +59,15 @@ void expect_summary(const Summary& found, const test::Reference& reference) {
 
 class Kernels : public ::testing::Test {
  protected:
-  static void SetUpTestSuite() { device = detail::open_cuda_device(std::nullopt); }
+  static void SetUpTestSuite() { device = detail::cuda_backend().open(std::nullopt); }
   static void TearDownTestSuite() { device.reset(); }
 
   static std::vector<detail::SlotRow> flush(detail::Slot end) {
-    return result_of(device->flush({.end = end}).rows);
+    return result_of(device->accumulator->flush({.end = end}));
   }
 
   static Row row_of(const View& values) {
-    device->write(std::array{DeviceWrite{.values = &values}});
+    device->accumulator->write(std::array{DeviceWrite{.values = &values}});
     return flush(1).at(0).row;
   }
 
@@ -80,7 +80,7 @@ class Kernels : public ::testing::Test {
     shape.on_device = true;
 
     expect_summary(row_of(shape).values, reference);
-    const Bins bins = result_of(device->histogram(shape));
+    const Bins bins = result_of(device->accumulator->histogram(shape));
     expect_summary(bins.summary, reference);
     EXPECT_LE(std::abs(bins.sum_squares - reference.bins.sum_squares),
               1e-12 * reference.bins.sum_squares);
@@ -187,9 +187,9 @@ TEST_F(Kernels, FoldAFullBufferInTheOrderOfTheWrites) {
     const auto slot = static_cast<detail::Slot>(random() % meters);
     views[i] = tensor.at(i, nullptr);
     writes.push_back({.slot = slot, .kind = Kind::last, .values = &views[i]});
-    add(expected[slot], detail::summary_of(values[i]), 1, Kind::last, {});
+    add(expected[slot], detail::summary_of(values[i]), 1, true, {});
   }
-  device->write(writes);
+  device->accumulator->write(writes);
 
   const auto rows = flush(meters);
   ASSERT_EQ(rows.size(), meters);
@@ -203,9 +203,9 @@ TEST_F(Kernels, FoldAFullBufferInTheOrderOfTheWrites) {
 TEST_F(Kernels, EndOnlyTheWindowsThatAreAskedFor) {
   const Tensor<float> one{1};
   const View view = one.all(nullptr);
-  device->write(
+  device->accumulator->write(
       std::array{DeviceWrite{.slot = 0, .values = &view}, DeviceWrite{.slot = 1, .values = &view}});
-  const auto second = result_of(device->flush({.first = 1, .end = 2}).rows);
+  const auto second = result_of(device->accumulator->flush({.first = 1, .end = 2}));
   const auto rest = flush(2);
   ASSERT_EQ(second.size(), 1);
   ASSERT_EQ(rest.size(), 1);
@@ -215,7 +215,8 @@ TEST_F(Kernels, EndOnlyTheWindowsThatAreAskedFor) {
 
 TEST_F(Kernels, TakeSnapshotsInRowMajorOrder) {
   const Tensor<std::int16_t> tensor{1, 2, 3, 4, 5, 6};
-  const auto bytes = result_of(device->snapshot(tensor.at(2, nullptr).with_shape({3, 2}, {-1, 3})));
+  const auto bytes =
+      result_of(device->accumulator->snapshot(tensor.at(2, nullptr).with_shape({3, 2}, {-1, 3})));
   std::array<std::int16_t, 6> elements{};
   ASSERT_EQ(bytes.size(), sizeof elements);
   std::memcpy(elements.data(), bytes.data(), sizeof elements);
@@ -227,8 +228,8 @@ TEST_F(Kernels, KeepResultsApartWhenSomeAreDroppedUnread) {
   const Tensor<std::uint8_t> twos(std::vector<std::uint8_t>(64, 2));
   const OwnedStream first = make_stream();
   const OwnedStream second = make_stream();
-  device->snapshot(ones.all(first.get()));
-  const auto kept = device->snapshot(twos.all(second.get()));
+  device->accumulator->snapshot(ones.all(first.get()));
+  const auto kept = device->accumulator->snapshot(twos.all(second.get()));
   must(cudaStreamSynchronize(second.get()));
   must(cudaStreamSynchronize(first.get()));
   EXPECT_EQ(result_of(kept), std::vector(64, std::byte{2}));
@@ -236,7 +237,8 @@ TEST_F(Kernels, KeepResultsApartWhenSomeAreDroppedUnread) {
 
 TEST_F(Kernels, DeliverAResultAfterTheDeviceIsGone) {
   const Tensor<float> tensor{1, 2, 3};
-  const auto pending = detail::open_cuda_device(std::nullopt)->histogram(tensor.all(nullptr));
+  const auto pending =
+      detail::cuda_backend().open(std::nullopt)->accumulator->histogram(tensor.all(nullptr));
   EXPECT_EQ(result_of(pending).summary.sum, 6);
 }
 
@@ -252,7 +254,7 @@ TEST(Layouts, IndexPastTwoBillionElements) {
   EXPECT_EQ(parts.tail, 3 + 4 * parts.vectors);
   EXPECT_EQ(blocks_for(unordered_layout(flat), 528), 528);
 
-  const Layout sliced = ordered_layout(flat.with_shape({rows, 3}, {7, 2}));
+  const TensorLayout sliced = ordered_layout(flat.with_shape({rows, 3}, {7, 2}));
   EXPECT_EQ(offset_of(sliced, 3 * rows - 1), 4 * (7 * (rows - 1) + 2 * 2));
 }
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <sstream>
 
+#include "cuda/backend.hpp"
 #include "cuda/gpu.hpp"
-#include "cuda/open_device.hpp"
 
 int main(int argc, char** argv) {
   using namespace rankmeter;
@@ -18,10 +18,10 @@ int main(int argc, char** argv) {
   const std::string bytes = (std::ostringstream() << std::cin.rdbuf()).str();
 
   const testing::Tensor<char> values(std::vector(bytes.begin(), bytes.end()));
-  const auto device = detail::open_cuda_device(0);
+  const auto device = detail::cuda_backend().open(0);
   const std::size_t count = bytes.size() / detail::size_of(dtype);
-  const detail::Bins bins =
-      testing::result_of(device->histogram(device_view(values.data(), dtype, count, nullptr)));
+  const detail::Bins bins = testing::result_of(
+      device->accumulator->histogram(device_view(values.data(), dtype, count, nullptr)));
   for (const std::uint64_t bucket : bins.counts) std::cout << bucket << ' ';
   std::cout << '\n';
 }

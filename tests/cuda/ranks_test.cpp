@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "cuda/job_fixture.hpp"
-#include "cuda/nccl_library.hpp"
+#include "cuda/nccl/library.hpp"
 
 namespace rankmeter::testing {
 namespace {

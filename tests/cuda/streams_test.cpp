@@ -5,7 +5,7 @@
 
 #include "cuda/job_fixture.hpp"
 #include "cuda/lanes.hpp"
-#include "kernels/buffer.hpp"
+#include "kernels/cuda/buffer.hpp"
 
 namespace rankmeter::testing {
 namespace {

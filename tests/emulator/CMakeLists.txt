@@ -6,9 +6,9 @@ find_package(Boost QUIET COMPONENTS context)
 rankmeter_require(Boost_FOUND Boost.Context libboost-context-dev)
 
 # A shared library, so that torch and rankmeter can use one copy of it.
-add_library(cuda_emulator SHARED api.cpp board.cpp collectives.cpp devices.cpp driver.cpp events.cpp
-            graphs.cpp grid.cpp launch.cpp memory.cpp memory_calls.cpp nccl_calls.cpp pools.cpp
-            python_controls.cpp streams.cpp versioned_calls.cpp work.cpp)
+add_library(cuda_emulator SHARED api.cpp board.cpp devices.cpp driver.cpp events.cpp graphs.cpp
+            grid.cpp launch.cpp memory.cpp memory_calls.cpp nccl/calls.cpp nccl/collectives.cpp
+            pools.cpp python_controls.cpp streams.cpp versioned_calls.cpp work.cpp)
 rankmeter_configure(cuda_emulator)
 target_include_directories(cuda_emulator PUBLIC ${rankmeter_SOURCE_DIR} ${rankmeter_SOURCE_DIR}/tests)
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}

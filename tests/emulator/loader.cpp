@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "emulator/communicator.hpp"
+#include "emulator/nccl/communicator.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 extern "C" void* __real_dlopen(const char* path, int flags);

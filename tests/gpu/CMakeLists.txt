@@ -2,6 +2,13 @@ if(NOT RANKMETER_WITH_CUDA OR RANKMETER_SANITIZE)
   return()
 endif()
 
+# What run.sh runs on a real GPU.
+rankmeter_test_program(cuda_tests_real SOURCES huge_test.cpp
+                       LIBRARIES rankmeter_cuda_tests rankmeter_mpi_main rankmeter_device_memory
+                                 rankmeter::mpi CUDA::cudart_static)
+rankmeter_test_program(contract_tests_real
+                       LIBRARIES rankmeter_contract_tests rankmeter_model rankmeter_mpi_main
+                                 rankmeter_device_memory rankmeter::mpi)
 rankmeter_test_program(gpu_probe SOURCES probe.cpp LIBRARIES CUDA::cudart_static MPI::MPI_CXX)
 
 rankmeter_test_program(gpu_probe_emulated SOURCES probe.cpp

@@ -50,7 +50,8 @@ pack_python() {
   local own
   copy_sources "$build/python" "$bundle/python" rankmeter
   copy_pytest "$bundle/python"
-  copy_sources "$root" "$bundle" pytest.ini tests/{gpu/suite.sh,launching.py,python/recording.py,torch_cuda}
+  copy_sources "$root" "$bundle" pytest.ini \
+    tests/{gpu/suite.sh,launching.py,python/recording.py,end_to_end/torch_cuda}
   local extension=("$bundle"/python/rankmeter/_core.*.so)
   mapfile -t own < <(libraries_of "${extension[@]}" | grep -Ev '/lib(c|m|stdc\+\+|gcc_s)\.so')
   install -Dt "$bundle/python/rankmeter.libs" "${own[@]}"

@@ -134,13 +134,13 @@ run_tests() {
   fi
 }
 
-# run_torch NAME RANKS FILE [PYTEST_ARGUMENT...]: the file is in tests/torch_cuda.
+# run_torch NAME RANKS FILE [PYTEST_ARGUMENT...]: the file is in tests/end_to_end/torch_cuda.
 run_torch() {
   local name="torch, $1" setting
   setting=$(ranks_text "$2")
   announce "$name" "$setting"
   if launch "$python" -m pytest -v -p no:cacheprovider --color=no -o faulthandler_timeout=100 \
-    --basetemp "$scratch/pytest" "$tests/torch_cuda/$3" "${@:4}" &&
+    --basetemp "$scratch/pytest" "$tests/end_to_end/torch_cuda/$3" "${@:4}" &&
     first_match '^=+ ([1-9][0-9]* passed)'; then
     add_success "$name" "$setting" "${BASH_REMATCH[1]}"
   else
@@ -191,9 +191,9 @@ run_torch "one process" "${eager[@]}"
 run_torch DDP 4 test_ranks.py::test_a_ddp_loop_on_four_ranks_logs_their_weighted_mean
 run_torch "stalled rank" 2 test_ranks.py::test_a_stalled_rank_ends_in_an_abort_that_frees_a_full_queue
 run_figures gpu_benchmarks "$own_gpus" "$mpiexec" -n "$own_gpus" "$bin/gpu_benchmarks"
-run_figures "Python steps" 1 "$python" -m torch_cuda.timings steps
+run_figures "Python steps" 1 "$python" -m end_to_end.torch_cuda.timings steps
 run_figures "NCCL flush" "$several" "$python" -m torch.distributed.run --standalone \
-  --local-addr localhost --nproc-per-node "$several" -m torch_cuda.timings flush
+  --local-addr localhost --nproc-per-node "$several" -m end_to_end.torch_cuda.timings flush
 run_tests cuda_tests_real 2
 PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True run_torch "expandable segments" "${eager[@]}"
 PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync run_torch cudaMallocAsync "${eager[@]}"

@@ -4,7 +4,7 @@ import sys
 
 from gpu.suite_runs import run_suite, table, write_programs
 
-# One check of each step. tests/torch_cuda runs them all.
+# One check of each step. tests/end_to_end/torch_cuda runs them all.
 SOME = "nan_is_alerted or ddp or (stalled and not gil) or cudagraphs or a_timer or set_device"
 
 

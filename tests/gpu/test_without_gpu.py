@@ -65,7 +65,7 @@ def test_a_moved_bundle_loads_no_library_from_outside_but_the_driver_and_nccl(tm
     checks = ["one_process", "test_ranks.py", "test_start.py", "jobs.py", "starts.py", "timings.py"]
     subprocess.run(
         [sys.executable, "-m", "pytest", "--collect-only", "-q", *checks],
-        cwd=bundle / "tests/torch_cuda",
+        cwd=bundle / "tests/end_to_end/torch_cuda",
         env=own_path,
         check=True,
     )

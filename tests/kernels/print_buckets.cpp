@@ -4,7 +4,7 @@
 #include <sstream>
 #include <string>
 
-#include "kernels/cpu.hpp"
+#include "kernels/cpu/kernels.hpp"
 #include "targets.hpp"
 
 int main(int argc, char** argv) {

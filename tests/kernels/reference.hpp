@@ -7,7 +7,7 @@
 #include <cstring>
 #include <vector>
 
-#include "kernels/cpu.hpp"
+#include "kernels/cpu/kernels.hpp"
 
 namespace rankmeter::test {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/cpu_simd.hpp"
+#include "kernels/cpu/simd.hpp"
 
 namespace rankmeter::test {
 

@@ -1,6 +1,6 @@
 // The expected lines are those that the original loggers print for the same values and times.
 // Where one of their bugs changes a field, a comment derives the right value.
-#include "sinks/presets/format.hpp"
+#include "presets/format.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,9 +8,9 @@
 #include <atomic>
 #include <map>
 
-#include "core/access.hpp"
-#include "sinks/presets/fields.hpp"
-#include "sinks/presets/numbers.hpp"
+#include "presets/fields.hpp"
+#include "presets/numbers.hpp"
+#include "runtime/access.hpp"
 
 namespace rankmeter::detail::presets {
 namespace {
@@ -38,7 +38,8 @@ struct Transcript : Sink {
 class Trainer {
  public:
   explicit Trainer(Options options)
-      : transcript_(std::make_shared<Transcript>(options)), log(open(std::move(options))) {}
+      : transcript_(options.preset ? std::make_shared<Transcript>(options) : nullptr),
+        log(open(std::move(options))) {}
 
   void pass(double seconds) { now_ = now_ + seconds; }
   void step(std::int64_t step, double seconds) {
@@ -64,7 +65,7 @@ class Trainer {
 
  private:
   Logger open(Options options) {
-    options.sinks = {transcript_};
+    if (transcript_) options.sinks = {transcript_};
     options.console = false;
     options.device = no_device;
     options.gpu_memory = [] { return GpuMemory{7'654'321'000, 8192LL << 20, 8000LL << 20}; };

@@ -2,16 +2,21 @@ if(NOT RANKMETER_PYTHON)
   return()
 endif()
 
+add_dependencies(tests.python rankmeter_python scripted_trainer)
 rankmeter_pytest(python.interface test_interface.py)
-rankmeter_pytest(python.process test_process.py)
+rankmeter_pytest(python.presets test_presets.py)
+rankmeter_pytest(python.reading reading)
 rankmeter_pytest(python.torch test_torch.py)
-rankmeter_pytest(python.jobs test_jobs.py)
-rankmeter_pytest(python.example test_example.py)
+rankmeter_pytest(python.wandb test_wandb.py SLOW)
+rankmeter_pytest(python.imaginaire test_imaginaire.py SLOW)
+rankmeter_pytest(python.process test_process.py SLOW)
+rankmeter_pytest(python.jobs test_jobs.py SLOW)
+rankmeter_pytest(python.example test_example.py SLOW)
 
 # With this build's flags and a folder of the same depth, its compilations come from the cache.
 string(JOIN " " same_flags -DRANKMETER_WERROR=${RANKMETER_WERROR}
        -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
        -DCMAKE_CUDA_COMPILER_LAUNCHER=${CMAKE_CUDA_COMPILER_LAUNCHER}
        "'-DCMAKE_CXX_FLAGS_RELEASE=${CMAKE_CXX_FLAGS_RELEASE}'")
-rankmeter_pytest(python.install test_install.py TIMEOUT 2400 ENVIRONMENT
+rankmeter_pytest(python.install test_install.py SLOW TIMEOUT 2400 ENVIRONMENT
                  CXX=${CMAKE_CXX_COMPILER} "CMAKE_ARGS=${same_flags}" SKBUILD_BUILD_DIR=build/pip)

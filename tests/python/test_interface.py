@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -376,6 +377,13 @@ def test_the_stub_names_exactly_what_the_extension_has():
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef) and name != "NonFiniteError":
             assert public(members(node.body)) == public(vars(getattr(rankmeter._core, name))), name
+
+
+def test_the_type_of_a_kind_names_exactly_the_kinds_that_the_runtime_has():
+    with rankmeter.Logger(console=False) as log, pytest.raises(ValueError) as refusal:
+        log.meter("x", kind="other")
+    names = "', '".join(typing.get_args(rankmeter._types.Kind))
+    assert f"one of '{names}', not" in str(refusal.value)
 
 
 def test_a_timer_refuses_a_second_block():

@@ -213,7 +213,7 @@ def test_a_signal_that_ends_a_wait_for_other_ranks_raises_its_own_exception(tmp_
     script = f"""
         import signal
 
-        class Lonely(rankmeter._link.Link):  # As MPI below MPI_THREAD_MULTIPLE.
+        class Lonely(rankmeter._transport.link.Link):  # As MPI below MPI_THREAD_MULTIPLE.
             rank, size, allows_threads = 0, 2, False
             answers = {call != "constructor"}
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch._dynamo
 from python.recording import Recording, quiet_logger, reading
-from rankmeter._gloo import meet
+from rankmeter._transport.gloo import meet
 from rankmeter.torch import log_module, weight_stats
 from torch import nn
 
@@ -163,6 +163,17 @@ def test_the_norm_of_half_precision_gradients_does_not_overflow():
     with quiet_logger() as log:
         log_module(log, model, 1)
         assert log.flush(1).result()["grad_norm"].value == 120_000
+
+
+def test_the_norm_is_taken_in_float64_as_it_is_in_cpp():
+    model = nn.Linear(2, 1, bias=False)
+    with quiet_logger() as log:
+        for step, (gradient, norm) in enumerate(
+            [([3 * 2.0**100, 4 * 2.0**100], 5 * 2.0**100), ([1.0, 1.0], 2**0.5)]
+        ):
+            model.weight.grad = torch.tensor([gradient])
+            log_module(log, model, step)
+            assert log.flush(step).result()["grad_norm"].value == pytest.approx(norm, rel=1e-15)
 
 
 @pytest.mark.parametrize("make", [nn.Conv2d, nn.ConvTranspose2d])

@@ -1,4 +1,10 @@
-rankmeter_test_program(sink_tests SANITIZE
-  SOURCES console_test.cpp encoding_test.cpp files_test.cpp
-  LIBRARIES rankmeter_sinks rankmeter_core GTest::gmock GTest::gtest_main)
-rankmeter_test(sinks SANITIZE COMMAND sink_tests)
+rankmeter_unit_tests(LIBRARIES rankmeter_sinks rankmeter_core)
+
+rankmeter_test_program(scripted_trainer SOURCES scripted_trainer.cpp LIBRARIES rankmeter)
+rankmeter_test_program(killed_trainer SOURCES killed_trainer.cpp LIBRARIES rankmeter)
+
+rankmeter_pytest(sinks.contents test_contents.py)
+rankmeter_pytest(sinks.faults test_faults.py SLOW)
+if(RANKMETER_PYTHON)
+  rankmeter_pytest(sinks.kills test_kills.py SLOW)
+endif()

@@ -1,12 +1,10 @@
-#include "sinks/console.hpp"
+#include "sinks/console/console.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
-
-#include "sinks/open_sinks.hpp"
 
 namespace rankmeter::detail {
 namespace {

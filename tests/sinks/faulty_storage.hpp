@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "sinks/storage.hpp"
+#include "sinks/files/storage.hpp"
 
 namespace rankmeter::testing {
 

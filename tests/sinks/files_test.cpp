@@ -1,4 +1,4 @@
-// What reaches the files when the disk misbehaves. tests/files reads them with TensorBoard.
+// What reaches the files when the disk misbehaves. test_*.py read them with TensorBoard.
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,9 +9,9 @@
 #include <sstream>
 
 #include "sinks/faulty_storage.hpp"
-#include "sinks/line_file.hpp"
+#include "sinks/files/line_file.hpp"
 #include "sinks/open_sinks.hpp"
-#include "sinks/tensorboard.hpp"
+#include "sinks/tensorboard/tensorboard.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -53,8 +53,8 @@ class Files : public ::testing::Test {
   }
 
   std::vector<std::shared_ptr<Sink>> open(std::optional<std::int64_t> resume_step = {}) {
-    return open_sinks_on(storage, {.dir = dir, .resume_step = resume_step, .console = false},
-                         diagnostics);
+    return open_sinks({.dir = dir, .resume_step = resume_step, .console = false}, diagnostics,
+                      {.storage = storage});
   }
 
   std::vector<std::string> event_files() {

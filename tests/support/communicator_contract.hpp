@@ -5,14 +5,14 @@
 
 #include <cmath>
 
-#include "core/peers.hpp"
+#include "comm/peers.hpp"
 
 namespace rankmeter::testing {
 
 /// Collective.
 inline void check_communicator(std::shared_ptr<Communicator> communicator) {
-  const detail::Patience patience(Seconds(300));
-  detail::Peers peers(std::move(communicator), patience);
+  const detail::WaitLimit limit(Seconds(300));
+  detail::Peers peers(std::move(communicator), limit);
   const double rank = peers.rank();
   const double size = peers.size();
 

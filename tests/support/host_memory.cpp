@@ -1,6 +1,6 @@
 #include <cstddef>
 
-#include "kernels/summary.hpp"
+#include "kernels/common/summary.hpp"
 #include "support/memory.hpp"
 
 namespace rankmeter::testing {

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._access import OnDemandLogger
 from .._core import Alert, Histogram, Image, Report, Scalar
 from .._sink import Sink
 from ..wandb import WandbSink
+from ._per_meter import PerMeterLogger
 
 DRAIN_SECONDS = 120
 
@@ -22,7 +22,7 @@ class Notices(Sink):
         self._run: Any = None
         self._wandb = Sink()
 
-    def follow_wandb(self, log: OnDemandLogger) -> None:
+    def follow_wandb(self, log: PerMeterLogger) -> None:
         """Turns to the run that is active now. It never imports W&B itself."""
         run = getattr(sys.modules.get("wandb"), "run", None)
         if run is self._run:
@@ -35,7 +35,7 @@ class Notices(Sink):
         atexit.register(log.leave)
         _before_finish(run, lambda: self._turn_to(None, log) if self._run is run else None)
 
-    def _turn_to(self, run: Any, log: OnDemandLogger) -> None:
+    def _turn_to(self, run: Any, log: PerMeterLogger) -> None:
         if self._run is not None:
             log.drain(DRAIN_SECONDS)
         self._run = run

@@ -10,11 +10,11 @@ import os
 from typing import Any
 
 from .. import _core
-from .._access import OnDemandLogger
 from .._logger import is_crashing
-from .._ranks import torch_world_size
+from .._transport.ranks import torch_world_size
 from .._types import Value
 from ._notices import DRAIN_SECONDS, Notices
+from ._per_meter import PerMeterLogger
 
 __all__ = [
     "Meter",
@@ -27,7 +27,7 @@ __all__ = [
 _folder: str | None = None
 
 
-class _Writer(OnDemandLogger):
+class _Writer(PerMeterLogger):
     """The process's logger. Making it is local, so each rank does so when it first needs it."""
 
     def __init__(self) -> None:
@@ -86,8 +86,7 @@ def write_summary(name: str, summary: Value, step: int, hist: bool = False) -> N
         return
     if hist:
         log.histogram(name, summary, step, reduce=False)
-        # A histogram travels with a flush, and that of an idle, unreduced meter disturbs nothing.
-        log.flush_only(log.meter("rankmeter/idle", reduce=False), step)
+        log.flush_histograms(step)
     else:
         log.scalar(name, summary, step)
 

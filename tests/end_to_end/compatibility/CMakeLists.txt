@@ -1,18 +1,18 @@
 # What the releases promised. Nothing under cpp-1.0/ or stored/ changes once it is committed.
 rankmeter_test_program(release_1_0_test SOURCES cpp-1.0/calls.cpp cpp-1.0/types_test.cpp
                        LIBRARIES rankmeter::mpi rankmeter::rankmeter GTest::gtest_main)
-rankmeter_test(compatibility_cpp COMMAND release_1_0_test)
+rankmeter_test(compatibility.cpp COMMAND release_1_0_test)
 if(RANKMETER_TORCH)
   rankmeter_test_program(release_1_0_torch_test SOURCES cpp-1.0/torch_test.cpp
                          LIBRARIES rankmeter::torch GTest::gtest_main)
-  rankmeter_test(compatibility_libtorch COMMAND release_1_0_torch_test)
+  rankmeter_test(compatibility.libtorch COMMAND release_1_0_torch_test)
 endif()
 
-rankmeter_pytest(compatibility_launch test_launch.py)
+rankmeter_pytest(compatibility.launch test_launch.py)
 if(RANKMETER_PYTHON)
-  rankmeter_pytest(compatibility_pickles test_pickles.py)
-  rankmeter_pytest(compatibility_stored_run test_stored_run.py)
+  rankmeter_pytest(compatibility.pickles test_pickles.py)
+  rankmeter_pytest(compatibility.stored_run test_stored_run.py)
   if(RANKMETER_TORCH AND RANKMETER_EXAMPLES)
-    rankmeter_pytest(compatibility_interface test_interface.py)
+    rankmeter_pytest(compatibility.interface test_interface.py)
   endif()
 endif()

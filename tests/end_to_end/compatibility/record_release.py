@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 import rankmeter
 from end_to_end.compatibility import interface, samples
-from files.trainer import BIN, Trainer
-from presets.wandb_files import environment
+from python.wandb_files import environment
+from sinks.trainer import BIN, Trainer
 
 # Alerts and the names of event files hold the host's name, which must not be this machine's.
 _HOST_NAME = """

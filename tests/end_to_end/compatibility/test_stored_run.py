@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 import rankmeter
 import readers
-from files.trainer import Trainer, curve
 from PIL import Image
-from presets.wandb_files import Offline, environment
+from python.wandb_files import Offline, environment
+from sinks.trainer import Trainer, curve
 
 LOSS = curve(1, 6) + curve(7, 10, 100)
 STORED = Path(__file__).parent / "stored"

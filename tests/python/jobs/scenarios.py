@@ -73,12 +73,12 @@ def check_a_folder_that_cannot_be_written_is_an_error_on_every_rank(rank, dir):
         raise AssertionError("the logger was made")
 
 
-def check_ranks_meet_on_demand_without_holding_up_the_trainer(rank, dir):
-    from rankmeter._access import OnDemandLogger
+def check_ranks_that_flush_per_meter_meet_without_holding_up_the_trainer(rank, dir):
+    from rankmeter.compat._per_meter import PerMeterLogger
 
     if rank != 0:
         await_ranks(f"{dir.name}.flushed", [0])
-    with OnDemandLogger(dir, console=False) as log:
+    with PerMeterLogger(dir, console=False) as log:
         meter = log.meter("x")
         meter.write(rank)
         flush = log.flush_only(meter, 1)
@@ -89,5 +89,5 @@ def check_ranks_meet_on_demand_without_holding_up_the_trainer(rank, dir):
 COMMON = (
     check_ranks_are_found_and_meters_match_by_name,
     check_a_folder_that_cannot_be_written_is_an_error_on_every_rank,
-    check_ranks_meet_on_demand_without_holding_up_the_trainer,
+    check_ranks_that_flush_per_meter_meet_without_holding_up_the_trainer,
 )

@@ -1,0 +1,1 @@
+"""How a logger reaches the other ranks: through torch.distributed or mpi4py."""

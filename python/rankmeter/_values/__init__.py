@@ -1,0 +1,1 @@
+"""Brings the values that the extension does not read by itself into a form that it does."""

@@ -1,0 +1,130 @@
+"""The torch tensors that need a closer look than the extension takes. Imported at the first."""
+
+import sys
+from typing import Any
+
+import torch
+
+from .. import _core, _cuda, _dynamo
+from .limits import MAX_DIMS, UnreadableError
+
+_HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # From torch 2.10 on.
+
+
+def resolve_tensor(tensor: torch.Tensor, merged: bool, members: tuple[int, ...] | None) -> object:
+    """As `resolve`."""
+    if is_distributed(tensor):
+        if not merged:
+            tensor = _whole(tensor)
+        elif _counts_here(tensor, members):
+            tensor = local_part(tensor)
+        else:
+            return None
+    tensor = _dense(_plain(tensor))
+    if _HAS_EXCHANGE_API:
+        return tensor
+    stream = _cuda.current_stream(tensor.get_device()) if tensor.is_cuda else None
+    return torch._C._to_dlpack(tensor), stream
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    """Whether it is a DTensor. Their module is slow to import, and not needed if there are none."""
+    if type(tensor) is torch.Tensor:
+        return False
+    return any(
+        isinstance(tensor, getattr(sys.modules.get(module), "DTensor", ()))
+        for module in ("torch.distributed.tensor", "torch.distributed._tensor")
+    )
+
+
+def local_part(tensor: Any) -> torch.Tensor:
+    """This rank's elements of a DTensor."""
+    if any(placement.is_partial() for placement in tensor.placements):
+        raise UnreadableError(
+            "a Partial DTensor, whose local values are not its values",
+            "pass tensor.full_tensor(), or redistribute it first",
+        )
+    local: torch.Tensor = tensor.detach().to_local()
+    return local
+
+
+def _whole(tensor: Any) -> torch.Tensor:
+    local = local_part(tensor)
+    if local.shape != tensor.shape or any(
+        not placement.is_replicate() and extent > 1
+        for placement, extent in zip(tensor.placements, tensor.device_mesh.shape, strict=True)
+    ):
+        raise UnreadableError(
+            "a sharded DTensor where one rank's value stands for all", "pass tensor.full_tensor()"
+        )
+    return local
+
+
+def _counts_here(tensor: Any, members: tuple[int, ...] | None) -> bool:
+    """Of the logger's ranks that hold the same elements, the first in the mesh gives them."""
+    local_part(tensor)  # Every rank refuses what one does.
+    mesh = tensor.device_mesh
+    coordinate = mesh.get_coordinate()
+    if coordinate is None:
+        return False
+    replicated = [placement.is_replicate() for placement in tensor.placements]
+    if not any(index for index, copy in zip(coordinate, replicated, strict=True) if copy):
+        return True
+    if members is None or len(members) == torch.distributed.get_world_size():
+        return False
+    copies = tuple(slice(None) if c else i for i, c in zip(coordinate, replicated, strict=True))
+    first: int = next(rank for rank in mesh.mesh[copies].flatten().tolist() if rank in members)
+    return first == torch.distributed.get_rank()
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    """The same elements as a `torch.Tensor` that autograd does not follow."""
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        return _plain(tensor.wait())  # type: ignore[attr-defined]
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise UnreadableError(
+            f"a {type(tensor).__name__}, which only stands for its elements",
+            "pass the plain tensor that holds them",
+        )
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise UnreadableError(
+            "a tensor inside a torch.func transform", "return it, and log it outside"
+        )
+    with torch._C.DisableTorchFunctionSubclass():
+        return torch.Tensor.detach(tensor)
+
+
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    """A tensor whose memory holds its elements, in a type that the runtime reads."""
+    if tensor.is_nested:
+        raise UnreadableError("a nested tensor", "pass tensor.values()")
+    if tensor.layout is not torch.strided:
+        raise UnreadableError(f"a tensor of layout {tensor.layout}", "pass tensor.to_dense()")
+    if tensor.is_quantized:
+        raise UnreadableError("a quantized tensor", "pass tensor.dequantize()")
+    if tensor.is_complex():
+        raise UnreadableError("a complex tensor", "pass tensor.abs() or torch.view_as_real(tensor)")
+    if tensor.is_meta:
+        raise UnreadableError("a meta tensor, which has no values", "pass one on the CPU or a GPU")
+    if not (tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None)):
+        raise UnreadableError(f"a tensor on {tensor.device}", "pass tensor.cpu()")
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, device=tensor.device)
+    if tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0:
+        raise UnreadableError(
+            "a tensor whose storage was freed", "log it while it holds its values"
+        )
+    if tensor.is_floating_point() and tensor.element_size() == 1:
+        tensor = tensor.float()
+    if tensor.ndim > MAX_DIMS:
+        tensor = tensor.reshape(-1)
+    return tensor.resolve_neg()
+
+
+def _introduce() -> None:
+    _dynamo.exempt(globals().values())
+    probe = torch.empty(1, device="cpu")
+    _core.trust_torch(torch.Tensor, torch.nn.Parameter, probe, torch._neg_view(probe))
+
+
+_introduce()

@@ -1,0 +1,108 @@
+// Locks that clang's -Wthread-safety can follow, and the order in which a thread may take them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+#include "base/clock.hpp"
+
+#ifdef __clang__
+#define RANKMETER_LOCKING(attribute) __attribute__((attribute))
+#else
+#define RANKMETER_LOCKING(attribute)
+#endif
+
+/// After a member: it is read and written only while that lock is held.
+#define RANKMETER_GUARDED_BY(lock) RANKMETER_LOCKING(guarded_by(lock))
+/// After a function: its caller holds that lock.
+#define RANKMETER_REQUIRES(lock) RANKMETER_LOCKING(requires_capability(lock))
+
+namespace rankmeter::detail {
+
+/// A thread may take a mutex only if all that it holds stand earlier here. Builds with assertions
+/// check that. docs/architecture.md says what each one guards.
+enum class LockOrder : std::uint8_t {
+  steps,
+  device_link,
+  device,
+  sink_group,
+  leaf,     ///< No mutex is taken under one of these, but for the last.
+  process,  ///< Taken by `fork` and `exit`, which a signal handler may call at any moment.
+};
+
+class RANKMETER_LOCKING(capability("mutex")) Mutex {
+ public:
+  explicit Mutex(LockOrder order = LockOrder::leaf) : order_(order) {}
+
+  void lock() RANKMETER_LOCKING(acquire_capability());
+  /// It cannot deadlock, so it may come in any order.
+  [[nodiscard]] bool try_lock() RANKMETER_LOCKING(try_acquire_capability(true));
+  void unlock() RANKMETER_LOCKING(release_capability());
+
+ private:
+  friend class Condition;
+
+  std::mutex mutex_;
+  LockOrder order_;
+};
+
+/// For sections of a few nanoseconds, under which no lock is taken. It costs one atomic operation
+/// where a mutex costs two.
+class RANKMETER_LOCKING(capability("spin lock")) SpinLock {
+ public:
+  void lock() RANKMETER_LOCKING(acquire_capability()) {
+    while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() RANKMETER_LOCKING(release_capability()) {
+    held_.store(false, std::memory_order_release);
+  }
+
+ private:
+  std::atomic<bool> held_ = false;
+};
+
+/// Holds a `Mutex` or a `SpinLock` for a scope.
+template <typename Lockable>
+class RANKMETER_LOCKING(scoped_lockable) Lock {
+ public:
+  explicit Lock(Lockable& lock) RANKMETER_LOCKING(acquire_capability(lock)) : lock_(lock) {
+    lock.lock();
+  }
+  Lock(Lockable& held, std::adopt_lock_t /*tag*/) RANKMETER_REQUIRES(held) : lock_(held) {}
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() RANKMETER_LOCKING(release_capability()) { lock_.unlock(); }
+
+ private:
+  Lockable& lock_;
+};
+
+/// Lets go of a held mutex for a scope.
+class RANKMETER_LOCKING(scoped_lockable) Unlock {
+ public:
+  explicit Unlock(Mutex& held) RANKMETER_LOCKING(release_capability(held)) : mutex_(held) {
+    held.unlock();
+  }
+  Unlock(const Unlock&) = delete;
+  Unlock& operator=(const Unlock&) = delete;
+  ~Unlock() RANKMETER_LOCKING(release_capability()) { mutex_.lock(); }
+
+ private:
+  Mutex& mutex_;
+};
+
+class Condition {
+ public:
+  /// Returns false at the deadline. It may also return for no reason, so call it in a loop.
+  bool wait(Mutex& held, SteadyTime deadline = never) RANKMETER_REQUIRES(held);
+  void notify_one() { condition_.notify_one(); }
+  void notify_all() { condition_.notify_all(); }
+
+ private:
+  std::condition_variable condition_;
+};
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,65 @@
+// Every wait has a deadline, and none spins.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/clock.hpp"
+
+namespace rankmeter::detail {
+
+/// What an automatic close, at exit or after an exception, gives the other ranks.
+inline constexpr Seconds exit_grace{5};
+
+/// How long a logger's waits may last. Thread-safe: one thread may cut short another's wait.
+class WaitLimit {
+ public:
+  explicit WaitLimit(Seconds timeout, std::function<SteadyTime()> now = steady_now)
+      : timeout_(timeout), now_(std::move(now)) {}
+
+  [[nodiscard]] Seconds timeout() const { return timeout_; }
+  /// A separate limit on the same clock.
+  [[nodiscard]] WaitLimit with_timeout(Seconds timeout) const { return WaitLimit(timeout, now_); }
+
+  /// Waits that begin from now on may last that much longer than the timeout, up to twice as long.
+  void extend(Seconds extra) { extra_ = std::min(extra, timeout_); }
+  /// No wait, running or later, goes on once that much time has passed.
+  void end_in(Seconds left);
+  /// Whether that end has come.
+  [[nodiscard]] bool ended() const { return now_() >= end_.load(); }
+  /// What to say when `wait` has returned false.
+  [[nodiscard]] std::string lateness(std::string_view who) const;
+
+  /// Calls `attempt(slice)`, which waits that long at most, until it returns true. Returns false at
+  /// the deadline. Slices grow with the wait, so a quick answer is seen quickly and a long wait
+  /// costs next to nothing.
+  template <typename Attempt>
+  bool wait(Attempt&& attempt) const {
+    using std::chrono::nanoseconds;
+    constexpr nanoseconds shortest = std::chrono::microseconds(20);
+    constexpr nanoseconds longest = std::chrono::milliseconds(50);
+    const SteadyTime start = steady_now();
+    const SteadyTime deadline = after(timeout_ + extra_.load(), now_());
+    while (true) {
+      // The attempt follows the clock, so a process that was stopped still sees what has arrived.
+      const bool last = now_() >= std::min(deadline, end_.load());
+      if (attempt(std::clamp<nanoseconds>((steady_now() - start) / 4, shortest, longest))) {
+        return true;
+      }
+      if (last) return false;
+    }
+  }
+
+ private:
+  const Seconds timeout_;
+  const std::function<SteadyTime()> now_;
+  std::atomic<Seconds> extra_{};
+  std::atomic<SteadyTime> end_ = never;
+};
+
+}  // namespace rankmeter::detail

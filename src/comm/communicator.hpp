@@ -1,0 +1,57 @@
+// The seam to whatever connects the ranks on the host.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <stdexcept>
+#include <vector>
+
+namespace rankmeter {
+namespace detail {
+
+/// The operands of one all-reduce. Every rank gives the same lengths; either may be 0.
+struct Reduction {
+  std::vector<double> sums{};
+  std::vector<double> maxima{};  // Never NaN.
+};
+
+/// A peer or a transport has failed, or a wait for one has reached its deadline.
+class TransportError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace detail
+
+/// One collective is all that an implementation provides; `Peers` builds the others from it and
+/// keeps the deadlines. Calls never overlap, and one all-reduce runs at a time.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  /// Whether a background thread may call it while the trainer communicates.
+  [[nodiscard]] virtual bool allows_threads() const { return true; }
+
+  /// Starts an all-reduce and returns without waiting for a peer.
+  virtual void start(detail::Reduction operands) = 0;
+  /// Waits about `slice` at most, without spinning, and says whether the all-reduce has ended. Any
+  /// exception means that it never will. A caller that gives up makes no further call, so what an
+  /// unfinished all-reduce may still touch must outlive the communicator.
+  virtual bool wait(std::chrono::nanoseconds slice) = 0;
+  /// The result, after `wait` has returned true. It has the same bits on every rank.
+  virtual detail::Reduction finish() = 0;
+
+  /// Sets what to call if the transport is about to go away, as in `MPI_Finalize`.
+  virtual void on_shutdown(std::function<void()> /*close*/) {}  // NOLINT(performance-*)
+
+  /// True for the first logger that asks. Two would mix their collectives.
+  [[nodiscard]] bool claim() { return !claimed_.exchange(true); }
+
+ private:
+  std::atomic<bool> claimed_ = false;
+};
+
+}  // namespace rankmeter

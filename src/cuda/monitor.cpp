@@ -1,0 +1,77 @@
+#include "cuda/monitor.hpp"
+
+#include <optional>
+#include <utility>
+
+namespace rankmeter::detail::cuda {
+
+class Monitor::Running final : public DeviceTimer {
+ public:
+  Running(std::shared_ptr<Monitor> owner, Timing timing, cudaStream_t stream)
+      : owner_(std::move(owner)), timing_(std::move(timing)), stream_(stream) {}
+
+  void stop() override {
+    const Scope scope(owner_->context_);
+    std::optional<Timing> timing = std::exchange(timing_, std::nullopt);
+    if (!timing) return;
+    refuse_capture(stream_, "stop a timer");  // An event in a graph must never be queried.
+    timing->end.record(stream_);
+    const Lock lock(owner_->mutex_);
+    owner_->stopped_.push_back(std::move(*timing));
+  }
+
+ private:
+  std::shared_ptr<Monitor> owner_;
+  std::optional<Timing> timing_;
+  cudaStream_t stream_;
+};
+
+std::unique_ptr<DeviceTimer> Monitor::start_timer(Slot slot, Stream stream) {
+  const Scope scope(context_);
+  const Lock lock(mutex_);
+  if (spare_.empty()) spare_.emplace_back();
+  Timing timing = std::move(spare_.back());
+  spare_.pop_back();
+  timing.slot = slot;
+  try {
+    timing.begin.record(stream);
+  } catch (const CudaError& error) {
+    if (error.code != cudaErrorInvalidResourceHandle) throw;
+    return nullptr;
+  }
+  return std::make_unique<Running>(shared_from_this(), std::move(timing), stream);
+}
+
+std::size_t Monitor::unfinished_timers() {
+  const Lock lock(mutex_);
+  return stopped_.size();
+}
+
+std::vector<DeviceTime> Monitor::finished_timers() {
+  const Lock lock(mutex_);
+  if (stopped_.empty()) return {};
+  const Scope scope(context_);
+  std::vector<DeviceTime> times;
+  for (Timing& timing : std::exchange(stopped_, {})) {
+    if (!timing.end.done()) {
+      stopped_.push_back(std::move(timing));
+      continue;
+    }
+    float milliseconds = 0;
+    expect(cudaEventElapsedTime(&milliseconds, timing.begin.get(), timing.end.get()),
+           "read a timer");
+    times.push_back({timing.slot, milliseconds / 1e3});
+    spare_.push_back(std::move(timing));
+  }
+  return times;
+}
+
+GpuMemory Monitor::memory() {
+  const Scope scope(context_);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  expect(cudaMemGetInfo(&free, &total), "query the GPU's memory");
+  return {.used_bytes = static_cast<std::int64_t>(total - free)};
+}
+
+}  // namespace rankmeter::detail::cuda

@@ -1,0 +1,108 @@
+// The `Reducer` that all-reduces a window through NCCL, on the stream of its flush.
+#include "window/reducer.hpp"
+
+#include <array>
+#include <atomic>
+#include <cassert>
+#include <utility>
+
+#include "cuda/backend.hpp"
+#include "cuda/locked_accumulator.hpp"
+#include "cuda/nccl/watchdog.hpp"
+
+namespace rankmeter::detail {
+namespace cuda {
+namespace {
+
+class NcclReducer final : public Reducer {
+ public:
+  NcclReducer(const Parts& parts, std::shared_ptr<Nccl> nccl)
+      : parts_(parts), nccl_(std::move(nccl)), watchdog_(parts.device_limit, parts.peer_limit) {}
+  ~NcclReducer() override { nccl_->abort(); }
+
+  [[nodiscard]] Transport transport() const override { return Transport::nccl; }
+  [[nodiscard]] std::size_t window_limit(Slot /*slots*/) const override {
+    return nccl_window_limit;
+  }
+
+  void launch(Window& window, const FlushRequest& request) override {
+    assert(window.number && request.first == 0 && "NCCL carries whole, collective windows only");
+    if (!connected_) return alone_->launch(window, request);
+    const WireRows rows = parts_.names.first_rows(agreed_after(*window.number));
+    const NcclPart part{*nccl_, own_header(window, parts_.peers.rank(), rows.complete),
+                        rows.entries, window.rows};
+    flush_device(parts_, window, request, [&](Device& device, const FlushRequest& slots) {
+      return LockedAccumulator::of(device).flush(slots, &part);
+    });
+    if (window.device.reduced) watchdog_.watch(window.device, *nccl_);
+  }
+
+  // A flush follows the trainer's collectives because it is on their stream. By the close that
+  // stream may be gone, so this waits for the whole device.
+  bool prepare_to_close(Role role, Worker& in_flight) override {
+    const WaitLimit& peers = parts_.peer_limit;
+    // Our own all-reduces come first, each with a timeout of its own.
+    while (!in_flight.wait_below(1, after(Seconds(0.01))) && !peers.ended()) {
+    }
+    if (!connected_ || peers.ended()) return false;
+    // Ranks that had nothing to wait for must still be there when this is over.
+    const WaitLimit limit =
+        peers.with_timeout(role == Role::leaving ? exit_grace / 5 : peers.timeout() / 2);
+    parts_.device.attempt([&](Device& device) {
+      // If it fails, so does the flush.
+      const std::future<void> idle = LockedAccumulator::of(device).context().synchronize();
+      const bool ended = limit.wait([&](auto slice) {
+        return idle.wait_for(slice) == std::future_status::ready || peers.ended();
+      });
+      if (ended || role == Role::leaving) return;
+      parts_.diagnostics.warn(
+          "the logger closes while earlier work on the GPU has not ended, most likely a collective "
+          "that waits for another rank");
+    });
+    return true;
+  }
+
+  Reduction reduce(Window& window, const LocalValues& /*local*/) override {
+    if (window.device_lost || !window.device.reduced)
+      throw TransportError("this rank's GPU failed");
+    return await(*window.device.reduced, parts_.peer_limit, nccl_and_peers);
+  }
+
+  void end_window(std::uint64_t number) override {
+    agreed_after(number) = parts_.names.rows().size();
+  }
+
+  void disconnect() noexcept override {
+    connected_ = false;
+    nccl_->abort();
+  }
+
+  void stop() override { watchdog_.stop(); }
+
+ private:
+  /// NCCL needs equal lengths at launch. So a window carries the names as they stood
+  /// `nccl_window_limit` windows before it, which every rank is sure to have. That earlier window
+  /// has the same place in this ring, and has ended before this one is let in.
+  std::size_t& agreed_after(std::uint64_t window) { return agreed_[window % nccl_window_limit]; }
+
+  Parts parts_;
+  std::shared_ptr<Nccl> nccl_;
+  std::unique_ptr<Reducer> alone_ = host_reducer(parts_);  // Fetches the rows after a disconnect.
+  std::array<std::size_t, nccl_window_limit> agreed_{};
+  std::atomic<bool> connected_ = true;
+  NcclWatchdog watchdog_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+ReducerChoice connect_nccl(const Reducer::Parts& parts) {
+  cuda::LockedAccumulator& accumulator = cuda::LockedAccumulator::of(parts.device.opened());
+  auto nccl = std::make_shared<cuda::Nccl>(accumulator.context());
+  if (auto obstacle = accumulator.connect(*nccl, parts.peers, parts.peer_limit.timeout())) {
+    return {.obstacle = std::move(*obstacle)};
+  }
+  return {.reducer = std::make_unique<cuda::NcclReducer>(parts, std::move(nccl))};
+}
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,128 @@
+#include "delivery/sink_group.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "delivery/alert_callback.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+// A sink that spends this long in one call is taken to hang. A disk may stall and come back, so
+// files get the whole timeout, unless the process is leaving.
+constexpr Seconds stall{10};
+constexpr Seconds longest_leave{30};
+// What a delivery, or an entry of a map, takes beside its payload.
+constexpr std::size_t overhead = 256;
+
+template <typename Item>
+std::shared_ptr<const Item> shared(Item item) {
+  return std::make_shared<const Item>(std::move(item));
+}
+
+}  // namespace
+
+void SinkGroup::open_built_in(const std::vector<std::shared_ptr<Sink>>& sinks, Seconds timeout) {
+  Queues queues;
+  for (const auto& sink : sinks) {
+    queues.push_back(std::make_shared<SinkQueue>(sink, "a built-in sink", diagnostics_));
+  }
+  {
+    const Lock lock(mutex_);
+    queues.swap(built_in_);
+  }
+  for (const auto& queue : queues) queue->finish();
+  wait(queues, {}, timeout);
+}
+
+void SinkGroup::open_users(const Options& options, const Clock& clock) {
+  const Lock lock(mutex_);
+  for (const auto& sink : options.sinks) {
+    users_.push_back(
+        std::make_shared<SinkQueue>(sink, fmt::format("sinks[{}]", users_.size()), diagnostics_));
+  }
+  if (options.on_alert) {
+    auto notifier = std::make_shared<AlertCallback>(options.on_alert, clock.steady);
+    users_.push_back(std::make_shared<SinkQueue>(std::move(notifier), "on_alert", diagnostics_));
+  }
+}
+
+template <typename Item>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): some instances keep the item.
+void SinkGroup::deliver(void (Sink::*method)(const Item&), std::shared_ptr<const Item> item,
+                        std::size_t bytes) {
+  Delivery delivery{.call = [method, item](Sink& sink) { (sink.*method)(*item); },
+                    .bytes = bytes + overhead,
+                    .bulky = std::is_same_v<Item, Image> || std::is_same_v<Item, Histogram>};
+  if constexpr (std::is_same_v<Item, std::vector<Alert>>) delivery.alerts = std::move(item);
+  const Lock lock(mutex_);
+  for (const auto& queue : built_in_) queue->push(delivery);
+  for (const auto& queue : users_) queue->push(delivery);
+}
+
+void SinkGroup::send(std::shared_ptr<const Report> report) {
+  std::size_t bytes = sizeof(Report) + report->alerts.size() * overhead;
+  for (const auto& [name, reading] : report->meters) bytes += name.size() + overhead;
+  deliver(&Sink::on_report, std::move(report), bytes);
+}
+
+void SinkGroup::send(std::vector<Alert> alerts) {
+  std::size_t bytes = 0;
+  for (const Alert& alert : alerts) bytes += alert.meter.size() + overhead;
+  deliver(&Sink::on_alerts, shared(std::move(alerts)), bytes);
+}
+
+void SinkGroup::send(SlowRank slow) { deliver(&Sink::on_slow_rank, shared(std::move(slow)), 0); }
+
+void SinkGroup::send(Scalar scalar) {
+  const std::size_t bytes = scalar.name.size();
+  deliver(&Sink::on_scalar, shared(std::move(scalar)), bytes);
+}
+
+void SinkGroup::send(Histogram histogram) {
+  const std::size_t bytes = 2 * sizeof(double) * histogram.edges.size();
+  deliver(&Sink::on_histogram, shared(std::move(histogram)), bytes);
+}
+
+void SinkGroup::send(Image image) {
+  const std::size_t bytes = image.pixels.size();
+  deliver(&Sink::on_image, shared(std::move(image)), bytes);
+}
+
+void SinkGroup::send(Text text) {
+  const std::size_t bytes = text.text.size();
+  deliver(&Sink::on_text, shared(std::move(text)), bytes);
+}
+
+void SinkGroup::send(HParams values) {
+  const std::size_t bytes = values.size() * overhead;
+  deliver(&Sink::on_hparams, shared(std::move(values)), bytes);
+}
+
+void SinkGroup::drain(Seconds timeout) {
+  const auto [built_in, users] = [&] {
+    const Lock lock(mutex_);
+    return std::pair(built_in_, users_);
+  }();
+  wait(built_in, users, timeout);
+}
+
+void SinkGroup::close(const Progress& progress, Seconds timeout, bool leaving) {
+  deliver(&Sink::on_close, shared(progress), 0);
+  const auto [built_in, users] = [&] {
+    const Lock lock(mutex_);
+    return std::pair(std::exchange(built_in_, {}), std::exchange(users_, {}));
+  }();
+  for (const auto& queue : built_in) queue->finish();
+  for (const auto& queue : users) queue->finish();
+  wait(built_in, users, timeout, leaving);
+}
+
+void SinkGroup::wait(const Queues& built_in, const Queues& users, Seconds timeout, bool leaving) {
+  const SteadyTime deadline = after(leaving ? std::min(timeout, longest_leave) : timeout);
+  for (const auto& queue : built_in) queue->wait(deadline, leaving ? stall : timeout);
+  for (const auto& queue : users) queue->wait(deadline, stall);
+}
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,48 @@
+#include "meters/kinds.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <cmath>
+#include <limits>
+
+namespace rankmeter::detail {
+namespace {
+
+constexpr double none = std::numeric_limits<double>::quiet_NaN();
+
+}  // namespace
+
+double value_over_ranks(Kind kind, wire::PackedRow row) {
+  assert(is_known(kind) && row.sums[wire::count] > 0);
+  const double min = -row.maxima[wire::negated_min];
+  const double max = row.maxima[wire::max];
+  const auto mean = [&](double total, double weight) {
+    if (!std::isfinite(total) || !std::isfinite(weight)) return none;
+    return std::clamp(total / weight, min, max);  // Three times 0.1 has the mean 0.1.
+  };
+  // clang-format off
+  switch (kind) {
+    case Kind::mean: return mean(row.sums[wire::total], row.sums[wire::weight]);
+    case Kind::sum:  return std::isfinite(row.sums[wire::total]) ? row.sums[wire::total] : none;
+    case Kind::min:  return min;
+    case Kind::max:  return max;
+    case Kind::last: return mean(row.sums[wire::own_total], row.sums[wire::ranks]);
+  }
+  // clang-format on
+  return none;
+}
+
+double value_over_windows(Kind kind, double earlier, double later, double later_share) {
+  // clang-format off
+  switch (kind) {
+    case Kind::mean: return std::lerp(earlier, later, later_share);
+    case Kind::sum:  return earlier + later;
+    case Kind::min:  return std::min(earlier, later);
+    case Kind::max:  return std::max(earlier, later);
+    case Kind::last: return later;
+  }
+  // clang-format on
+  return none;
+}
+
+}  // namespace rankmeter::detail

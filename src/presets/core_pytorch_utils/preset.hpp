@@ -1,0 +1,25 @@
+// core-pytorch-utils: its schedule, and its definition. format.cpp has what it writes.
+#pragma once
+
+#include "presets/schedule.hpp"
+
+namespace rankmeter::detail::presets {
+
+const Definition& core_pytorch_utils();
+std::unique_ptr<Format> core_pytorch_utils_format(const Options& options);
+
+class CorePytorchUtilsSchedule final : public PresetSchedule {
+ public:
+  explicit CorePytorchUtilsSchedule(const Options& options)
+      : PresetSchedule(options, core_pytorch_utils()), total_steps_(options.total_steps) {}
+
+ private:
+  [[nodiscard]] bool is_log_step(std::int64_t step) const override;
+  [[nodiscard]] bool cuts_extra(std::int64_t step) const override;
+  /// Whether it shows values `ahead` steps after this one.
+  [[nodiscard]] bool shows(std::int64_t step, std::int64_t ahead) const;
+
+  std::optional<std::int64_t> total_steps_;
+};
+
+}  // namespace rankmeter::detail::presets

@@ -1,0 +1,86 @@
+// Imaginaire: each meter's mean since the last log in TensorBoard, and two times on the console.
+#include "presets/format.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "presets/imaginaire/preset.hpp"
+#include "presets/smoothing.hpp"
+
+namespace rankmeter::detail::presets {
+namespace {
+
+class Imaginaire final : public Format {
+ public:
+  explicit Imaginaire(const Options& options) : schedule_(options) {}
+
+  [[nodiscard]] Appearance appearance() const override {
+    return {.tensorboard_folder = "tensorboard"};
+  }
+
+  void on_report(const Report& report, Page& page) override {
+    const Progress& progress = report.progress;
+    step_ = report.step;
+    // What is flushed after its step, as FID is, goes out at once and alone.
+    if (progress.steps == 0) {
+      for (const auto& [name, reading] : report.meters) page.plot(name, step_, reading.value);
+    } else {
+      for (const auto& [name, reading] : report.meters) meters_[name].add(reading);
+      if (progress.step_seconds) {
+        step_seconds_.add(
+            {.value = *progress.step_seconds, .weight = static_cast<double>(progress.steps)});
+      }
+      epoch_seconds_ = progress.finished_epoch_seconds;
+      pending_ = true;
+      // An epoch's end cuts a window of ours, but none of Imaginaire's.
+      if (schedule_.logs(step_) || !schedule_.ends_epoch(step_)) log(page);
+    }
+    print_epoch(progress, page);
+  }
+
+  void on_close(const Progress& progress, Page& page) override {
+    if (pending_) log(page);
+    print_epoch(progress, page);
+  }
+
+ private:
+  void log(Page& page) {
+    pending_ = false;
+    ByName<Tally> meters = std::exchange(meters_, {});
+    const Tally step_seconds = std::exchange(step_seconds_, {});
+    if (!meters.find("time/iteration")) meters["time/iteration"] = step_seconds;
+    if (epoch_seconds_ && !meters.find("time/epoch"))
+      page.plot("time/epoch", step_, *epoch_seconds_);
+    for (const auto& [name, tally] : meters) page.plot(name, step_, tally.value());
+    if (const double seconds = meters["time/iteration"].value(); std::isfinite(seconds)) {
+      page.lines.push_back(
+          fmt::format("Iteration: {}, average iter time: {:.6f}.", step_, seconds));
+    }
+  }
+
+  void print_epoch(const Progress& progress, Page& page) {
+    if (std::exchange(printed_epoch_, progress.finished_epoch) == progress.finished_epoch) return;
+    page.lines.push_back(fmt::format("Epoch: {}, total time: {:.6f}.", *progress.finished_epoch,
+                                     *progress.finished_epoch_seconds));
+  }
+
+  ImaginaireSchedule schedule_;
+  std::int64_t step_ = 0;
+  std::optional<double> epoch_seconds_;
+  std::optional<std::int64_t> printed_epoch_;
+
+  // Since the last log.
+  ByName<Tally> meters_;
+  Tally step_seconds_;
+  bool pending_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Format> imaginaire_format(const Options& options) {
+  return std::make_unique<Imaginaire>(options);
+}
+
+}  // namespace rankmeter::detail::presets

@@ -1,0 +1,138 @@
+#include "presets/sinks.hpp"
+
+#include <utility>
+
+#include "base/clock.hpp"
+#include "presets/format.hpp"
+#include "presets/numbers.hpp"
+#include "presets/presets.hpp"
+#include "sinks/console/console.hpp"
+#include "sinks/files/line_file.hpp"
+#include "sinks/tensorboard/tensorboard.hpp"
+
+namespace rankmeter::detail::presets {
+namespace {
+
+/// A sink that shows a format's pages in place of reports. Alerts, images and the like stay the
+/// business of `Base`. `folder` is null if it writes no file.
+template <typename Base>
+class Paged : public Base {
+ public:
+  template <typename... Arguments>
+  explicit Paged(const Options& options, std::shared_ptr<Folder> folder, Arguments&&... arguments)
+      : Base(std::forward<Arguments>(arguments)...),
+        format_(make_format(options)),
+        home_(std::move(folder)) {}
+
+  void on_report(const Report& report) final { turn(&Format::on_report, report, report.time); }
+  void on_histogram(const Histogram& histogram) final {
+    turn(&Format::on_histogram, histogram, histogram.time);
+    Base::on_histogram(histogram);
+  }
+  void on_close(const Progress& progress) override {
+    turn(&Format::on_close, progress, seconds_since_1970());
+  }
+
+ private:
+  virtual void show(const Page& page) = 0;
+
+  template <typename Event>
+  void turn(void (Format::*write)(const Event&, Page&), const Event& event, double time) {
+    Page page{.time = time};
+    (*format_.*write)(event, page);
+    show(page);
+    if (!home_) return;
+    for (const std::string& warning : page.warnings)
+      home_->diagnostics().warn_once(warning, warning);
+  }
+
+  std::unique_ptr<Format> format_;
+  std::shared_ptr<Folder> home_;
+};
+
+class Console final : public Paged<ConsoleSink> {
+ public:
+  Console(const Options& options, const Appearance& appearance)
+      : Paged(options, nullptr), terminal_(STDOUT_FILENO, appearance.console_pattern) {}
+
+ private:
+  void show(const Page& page) override {
+    for (const std::string& line : page.lines) terminal_.print(line);
+  }
+
+  Terminal terminal_;
+};
+
+class TensorBoard final : public Paged<TensorBoardSink> {
+ public:
+  TensorBoard(const Options& options, const std::shared_ptr<Folder>& folder)
+      : Paged(options, folder, folder, options) {}
+
+  void on_close(const Progress& progress) override {
+    Paged::on_close(progress);
+    TensorBoardSink::on_close(progress);  // NOLINT(bugprone-parent-virtual-call)
+  }
+
+ private:
+  void show(const Page& page) override {
+    for (const Scalar& scalar : page.scalars) on_scalar(scalar);
+  }
+};
+
+/// One file of lines: a copy of the console's, or one kind of record.
+class Lines final : public Paged<Sink> {
+ public:
+  Lines(const Options& options, const Appearance& appearance, const std::shared_ptr<Folder>& folder,
+        const std::string& name)
+      : Paged(options, folder), appearance_(appearance), name_(name), file_(folder, name) {}
+
+  void on_close(const Progress& progress) override {
+    Paged::on_close(progress);
+    file_.close();
+  }
+  void flush() override { file_.flush(); }
+  void sync() override { sync_all({&file_}); }
+
+ private:
+  void show(const Page& page) override {
+    for (const Page::Record& record : page.records) {
+      if (record.file == name_) file_.add(record.line);
+    }
+    if (name_ != appearance_.log_file) return;
+    for (const std::string& line : page.lines) {
+      file_.add(local_time(page.time, appearance_.log_prefix) + line);
+    }
+  }
+
+  Appearance appearance_;
+  std::string name_;
+  LineFile file_;
+};
+
+SinkList open_preset_sinks(const Options& options, const std::shared_ptr<Folder>& folder) {
+  const Appearance appearance = make_format(options)->appearance();
+  SinkList sinks;
+  if (options.console) sinks.push_back(std::make_shared<Console>(options, appearance));
+  if (!folder) return sinks;
+  if (options.tensorboard) {
+    sinks.push_back(std::make_shared<TensorBoard>(
+        options, folder->inside(local_time(seconds_since_1970(), appearance.tensorboard_folder))));
+  }
+  if (!options.jsonl) return sinks;
+  std::vector<std::string> names = appearance.record_files;
+  if (!appearance.log_file.empty()) names.push_back(appearance.log_file);
+  for (const std::string& name : names) {
+    sinks.push_back(std::make_shared<Lines>(options, appearance, folder, name));
+  }
+  return sinks;
+}
+
+}  // namespace
+
+SinkSetup sink_setup(const Options& options) {
+  if (!options.preset) return {};
+  return {.first_step = definition_of(*options.preset).first_step,
+          .open_displays = open_preset_sinks};
+}
+
+}  // namespace rankmeter::detail::presets

@@ -1,0 +1,23 @@
+// VISSL: its schedule, and its definition. format.cpp has what it writes.
+#pragma once
+
+#include "presets/schedule.hpp"
+
+namespace rankmeter::detail::presets {
+
+const Definition& vissl();
+std::unique_ptr<Format> vissl_format(const Options& options);
+
+class VisslSchedule final : public PresetSchedule {
+ public:
+  explicit VisslSchedule(const Options& options) : PresetSchedule(options, vissl()) {}
+
+ private:
+  [[nodiscard]] bool is_log_step(std::int64_t step) const override {
+    return step == 1 || divides(every(), step) || (step <= 100 && divides(5, step));
+  }
+  /// A line shows its own step's values.
+  [[nodiscard]] bool cuts_extra(std::int64_t step) const override { return logs(step + 1); }
+};
+
+}  // namespace rankmeter::detail::presets

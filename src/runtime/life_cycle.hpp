@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/diagnostics.hpp"
+#include "base/process.hpp"
+
+namespace rankmeter::detail {
+
+/// Whether a logger still takes calls. Any thread may ask, and no lock is taken to answer. Only the
+/// holder of the `Sequencer`'s lock moves it on.
+///
+///     open <-> raised, and from either to closed or left. In a forked child, from any to orphaned.
+class LifeCycle {
+ public:
+  enum class State : std::uint8_t {
+    open,
+    raised,    ///< Open, and the last step or flush threw `NonFiniteError`, as on every rank.
+    closed,    ///< By `close`. Later calls are misuse.
+    left,      ///< By an automatic close, which other threads cannot foresee. Calls are dropped.
+    orphaned,  ///< In a forked child that has been told that its calls do nothing.
+  };
+
+  explicit LifeCycle(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
+
+  /// Leads every call that logs. It throws after `close`. It is false, and the call does nothing,
+  /// in a forked child and after an automatic close.
+  [[nodiscard]] bool accepts() { return active() || refuse(); }
+  /// The same, but it neither throws nor warns.
+  [[nodiscard]] bool active() const { return !forked() && state() < State::closed; }
+  /// A forked child has none of the threads, and must not touch the parent's files or device.
+  [[nodiscard]] bool forked() const { return forks.load(std::memory_order_relaxed) != forks_; }
+  [[nodiscard]] State state() const { return state_.load(std::memory_order_acquire); }
+
+  void move_to(State next);
+
+ private:
+  bool refuse();
+
+  const unsigned forks_ = watch_forks();
+  std::atomic<State> state_ = State::open;
+  Diagnostics& diagnostics_;
+};
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "delivery/direct_output.hpp"
+#include "delivery/sink_group.hpp"
+#include "progress/gpu_memory.hpp"
+#include "runtime/backends.hpp"
+#include "window/exchange.hpp"
+
+namespace rankmeter::detail {
+
+/// Where a logger's results go, from the start to the close: its folder, its sinks, and the two
+/// ways into them. On other ranks than the primary there are no sinks.
+class Outlets {
+ public:
+  using Sinks = std::vector<std::shared_ptr<Sink>>;
+  struct Parts {
+    const Backends& backends;
+    const Peers& peers;
+    const Exchange& exchange;
+    const WaitLimit& device_limit;
+    DeviceLink& device;
+    std::shared_ptr<Diagnostics> diagnostics;
+  };
+  Outlets(Parts parts, Seconds timeout);
+
+  /// The start has two halves, so that no thread runs until every rank has got through the first.
+  /// That one claims the folder and opens the files, and throws if it cannot.
+  Sinks open_files(const Options& options);
+  void start(const Options& options, const Sinks& built_in);
+  /// Replaces the built-in sinks by those that `options` asks for. Waits for the old ones.
+  void reopen(const Options& options);
+
+  /// The way for scalars, images, text and hyperparameters. Thread-safe.
+  DirectOutput& direct() { return direct_; }
+  /// The way for windows. For the background thread.
+  std::shared_ptr<const Report> publish(ReducedWindow reduced);
+
+  /// Waits until what was sent has been flushed, as long as other ranks can be kept waiting.
+  void drain_sinks() { sinks_.drain(sink_timeout()); }
+  /// Waits until then for that, and for the copies from the device.
+  void drain(SteadyTime deadline);
+  /// After the last window. Waits until all has been synced, and lets go of the user's objects.
+  void close(const Progress& progress, Role role);
+
+ private:
+  [[nodiscard]] bool is_primary() const { return parts_.peers.rank() == 0; }
+  [[nodiscard]] Seconds sink_timeout() const;
+
+  Parts parts_;
+  Seconds timeout_;
+  std::shared_ptr<void> folder_claim_;
+  SinkGroup sinks_;
+  DirectOutput direct_;
+  std::optional<GpuMemoryProbe> gpu_memory_;  // On the primary.
+};
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,66 @@
+#include "runtime/runtime.hpp"
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <utility>
+
+#include "runtime/startup.hpp"
+
+namespace rankmeter::detail {
+
+Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& communicator,
+                 Backends given)
+    : backends(std::move(given)),
+      pacing(presets::pacing_of(options)),
+      threaded(!communicator || communicator->size() == 1 || communicator->allows_threads()),
+      diagnostics(std::make_shared<Diagnostics>(
+          std::bind_front(backends.print_warning, communicator ? communicator->rank() : 0))),
+      life(*diagnostics),
+      peer_limit(options.timeout, backends.clock.peer_timeouts),
+      device_limit(options.timeout),
+      peers(communicator, peer_limit),
+      device(backends.devices, peers.rank() == 0, *diagnostics),
+      meters(peers.rank() == 0, device),
+      recorder(meters, device),
+      histograms(peers.rank() == 0, device, *diagnostics),
+      exchange({peers, peer_limit, device_limit, names, meters, device, *diagnostics,
+                std::bind_front(&Detectors::examine, &detectors)}),
+      outlets({backends, peers, exchange, device_limit, device, diagnostics}, options.timeout),
+      flow({backends.clock, device_limit, device, meters, recorder, histograms, names, exchange,
+            outlets, *diagnostics, threaded, options.on_nonfinite == OnNonfinite::raise}),
+      sequencer({life, *pacing.schedule, peer_limit, device_limit, device, flow, *diagnostics,
+                 options.on_nonfinite == OnNonfinite::raise},
+                StepCounter(options, pacing.counting, backends.clock, recorder)) {}
+
+std::shared_ptr<Runtime> Runtime::open(const Options& options,
+                                       const std::shared_ptr<Communicator>& communicator,
+                                       Backends backends, Start start) {
+  check_options(options, communicator.get());
+  if (communicator && !communicator->claim()) {
+    throw std::invalid_argument("this communicator serves another logger; make one for each");
+  }
+  std::shared_ptr<Runtime> runtime(new Runtime(options, communicator, std::move(backends)),
+                                   [](Runtime* doomed) {
+                                     if (!doomed->life.forked()) delete doomed;
+                                   });
+  try {
+    start(*runtime, options);
+  } catch (const TransportError& error) {
+    throw std::runtime_error(fmt::format(
+        "cannot start the logger: {}. Every rank must make it, at the same point", error.what()));
+  }
+  if (!runtime->threaded && runtime->peers.rank() == 0) {
+    runtime->diagnostics->warn(
+        "MPI was initialised below MPI_THREAD_MULTIPLE, so each flush waits for the other ranks. "
+        "To avoid that, ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
+  }
+  const auto leave = [weak = std::weak_ptr(runtime)] {
+    if (const auto alive = weak.lock()) alive->sequencer.leave(false);
+  };
+  if (communicator) communicator->on_shutdown(leave);
+  at_exit(runtime, leave);
+  return runtime;
+}
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.hpp"
+#include "meters/recorder.hpp"
+#include "progress/tracker.hpp"
+#include "window/window.hpp"
+
+namespace rankmeter::detail {
+
+/// Counts steps: checks their order, times them, and notes which step each write fell in. Not
+/// thread-safe. A call that throws `std::invalid_argument` changes nothing.
+class StepCounter {
+ public:
+  StepCounter(const Options& options, const StepCounting& counting, const Clock& clock,
+              Recorder& recorder);
+
+  /// These throw unless `Logger::step`, or `Logger::flush`, may name that step now.
+  void check_step(std::int64_t step) const;
+  void check_flush(std::int64_t step) const;
+  static void check_range(std::int64_t step);
+
+  void update(const ProgressUpdate& update) { progress_.update(update, clock_.steady()); }
+  /// For `Logger::step` and `Logger::flush`, once the step has been checked.
+  void end_step(std::int64_t step, std::optional<Stream> stream);
+  void end_step_by_flush(std::int64_t step, std::optional<Stream> stream);
+  /// Before a close that an exception has caused: the latest writes are of the step that failed.
+  void end_failed_step();
+  /// For each window of a close: the latest writes count for the last step.
+  void repeat_last_step() { end_tick(last_named_.value_or(0), std::nullopt); }
+
+  /// The window that ends with the last step.
+  Window end_window(Role role);
+  /// A window for some meters alone, at any step. The window of the others goes on.
+  Window side_window(std::int64_t step);
+  /// Starts to time another window, and returns the longest so far.
+  Seconds time_window();
+
+ private:
+  void end_tick(std::int64_t step, std::optional<Stream> stream);
+
+  const Clock& clock_;
+  Recorder& recorder_;
+  ProgressTracker progress_;
+  TickLog ticks_;
+  std::optional<std::int64_t> last_named_;    // By `step`, `flush` or `resume_step`.
+  std::optional<std::int64_t> last_stepped_;  // By `step` or `resume_step`.
+  SteadyTime window_began_;
+  Seconds longest_window_{};
+};
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,134 @@
+#include "sinks/console/console.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace rankmeter::detail {
+namespace {
+
+constexpr std::size_t max_values = 16;
+constexpr std::size_t max_alerts = 5;
+
+using Fields = std::vector<std::string>;
+
+/// "1:02:03", or "2d 01:02:03".
+std::string clock_text(double seconds) {
+  const auto whole = static_cast<std::int64_t>(std::clamp(std::round(seconds), 0.0, 1e15));
+  const std::int64_t days = whole / 86400;
+  const std::int64_t hours = whole / 3600 % 24;
+  const std::string lead = days > 0 ? fmt::format("{}d {:02}", days, hours) : fmt::to_string(hours);
+  return fmt::format("{}:{:02}:{:02}", lead, whole / 60 % 60, whole % 60);
+}
+
+/// So many significant digits, but a count of tokens or samples in full.
+std::string number_text(double value, int digits) {
+  if (std::isnan(value)) return "nan";
+  const bool in_full = std::abs(value) >= std::pow(10, digits - 1) && std::abs(value) < 1e15;
+  return in_full ? fmt::format("{:.0f}", value) : fmt::format("{:.{}g}", value, digits);
+}
+
+std::string time_text(double seconds) {
+  return seconds < 1 ? number_text(seconds * 1000, 3) + " ms" : number_text(seconds, 3) + " s";
+}
+
+/// The rolling ETA joins the lifetime one when the pace has changed enough to matter.
+std::string eta_text(const Progress& progress) {
+  const double eta = *progress.eta_seconds;
+  const double rolling = progress.rolling_eta_seconds.value_or(eta);
+  if (std::abs(rolling - eta) < std::max(eta / 10, 60.0)) return clock_text(eta);
+  return fmt::format("{} ({} at the latest pace)", clock_text(eta), clock_text(rolling));
+}
+
+Fields progress_fields(const Report& report) {
+  const Progress& progress = report.progress;
+  Fields fields{fmt::format("step {}", report.step)};
+  if (progress.total_steps) fields.back() += fmt::format("/{}", *progress.total_steps);
+  if (report.partial) fields.back() += " (partial)";
+  if (progress.epoch) {
+    fields.push_back(fmt::format("epoch {}", *progress.epoch));
+    if (progress.epoch_step) fields.back() += fmt::format(", step {}", *progress.epoch_step);
+  }
+  if (progress.batches) fields.push_back(fmt::format("batch {}", *progress.batches));
+  fields.push_back("elapsed " + clock_text(progress.elapsed_seconds));
+  if (progress.eta_seconds) fields.push_back("ETA " + eta_text(progress));
+  if (progress.step_seconds) fields.push_back(time_text(*progress.step_seconds) + "/step");
+  if (progress.samples_per_second) {
+    fields.push_back(number_text(*progress.samples_per_second, 3) + " samples/s");
+  }
+  const GpuMemory& memory = progress.gpu_memory;
+  if (const auto bytes =
+          memory.peak_allocated_bytes ? memory.peak_allocated_bytes : memory.used_bytes) {
+    fields.push_back(fmt::format("GPU {} MiB", *bytes >> 20));
+  }
+  return fields;
+}
+
+/// By name. Where a line cannot hold them all, losses come first.
+void add_values(Fields& fields, const Report& report) {
+  const bool crowded = report.meters.size() > max_values;
+  std::size_t shown = 0;
+  for (const bool first_pass : {true, false}) {
+    for (const auto& [name, reading] : report.meters) {
+      if (shown == max_values) break;
+      if ((!crowded || name.find("loss") != name.npos) != first_pass) continue;
+      fields.push_back(fmt::format("{} {}", name, number_text(reading.value, 5)));
+      ++shown;
+    }
+  }
+  if (crowded) fields.push_back(fmt::format("and {} more", report.meters.size() - shown));
+}
+
+}  // namespace
+
+ConsoleSink::ConsoleSink(int out, int error)
+    : out_(out, "%^[%Y-%m-%d %H:%M:%S]%$ %v"), error_(error, "%^[%Y-%m-%d %H:%M:%S] %l:%$ %v") {}
+
+void ConsoleSink::on_report(const Report& report) {
+  Fields fields = progress_fields(report);
+  add_values(fields, report);
+  out_.print(fmt::to_string(fmt::join(fields, " | ")));
+  const Progress& progress = report.progress;
+  if (std::exchange(finished_epoch_, progress.finished_epoch) != progress.finished_epoch &&
+      progress.finished_epoch && progress.finished_epoch_seconds) {
+    out_.print(fmt::format("epoch {} took {}", *progress.finished_epoch,
+                           clock_text(*progress.finished_epoch_seconds)));
+  }
+}
+
+void ConsoleSink::on_alerts(const std::vector<Alert>& alerts) {
+  // A summary of one alert would take as much room as the alert.
+  const std::size_t shown = alerts.size() > max_alerts + 1 ? max_alerts : alerts.size();
+  for (const Alert& alert : std::span(alerts).first(shown)) {
+    error_.print(alert.message(), Terminal::Level::warning);
+  }
+  if (shown == alerts.size()) return;
+  const std::int64_t first = alerts[shown].step;
+  const std::int64_t last = alerts.back().step;
+  error_.print(
+      fmt::format("{} more meters contained a nan or inf, first at {}; alerts.jsonl has all",
+                  alerts.size() - shown,
+                  first == last ? fmt::format("step {}", first)
+                                : fmt::format("steps {} to {}", first, last)),
+      Terminal::Level::warning);
+}
+
+void ConsoleSink::on_slow_rank(const SlowRank& slow) {
+  error_.print(slow.message(), Terminal::Level::warning);
+}
+
+void ConsoleSink::on_close(const Progress& progress) {
+  std::string line = "total time " + clock_text(progress.elapsed_seconds);
+  if (progress.paused_seconds >= 1) {
+    line +=
+        fmt::format(" ({} in validation and other pauses)", clock_text(progress.paused_seconds));
+  }
+  out_.print(line);
+}
+
+}  // namespace rankmeter::detail

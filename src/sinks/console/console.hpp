@@ -1,0 +1,31 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "rankmeter/sink.hpp"
+#include "sinks/console/terminal.hpp"
+
+namespace rankmeter::detail {
+
+/// Prints a line for each report on standard output, and alerts and slow ranks on standard error.
+/// For lines of another shape, override `on_report` and `on_close`.
+class ConsoleSink : public Sink {
+ public:
+  explicit ConsoleSink(int out = STDOUT_FILENO, int error = STDERR_FILENO);
+
+  void on_report(const Report& report) override;
+  void on_alerts(const std::vector<Alert>& alerts) override;
+  void on_slow_rank(const SlowRank& slow) override;
+  void on_close(const Progress& progress) override;
+
+ private:
+  Terminal out_;
+  Terminal error_;
+  std::optional<std::int64_t> finished_epoch_;  ///< The last one that was printed.
+};
+
+}  // namespace rankmeter::detail

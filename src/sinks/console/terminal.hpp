@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace spdlog {
+class logger;
+}
+
+namespace rankmeter::detail {
+
+/// Prints lines through a spdlog logger of our own, which is in no registry. Each line is one
+/// unbuffered write, so ranks do not interleave within it and a forked child has nothing to flush.
+/// Not thread-safe.
+class Terminal {
+ public:
+  enum class Level : std::uint8_t { info, warning };
+
+  /// `pattern` is spdlog's. What lies between its `%^` and `%$` is green, or yellow in a warning,
+  /// if the descriptor is a terminal and NO_COLOR is not set.
+  Terminal(int descriptor, const std::string& pattern);
+
+  /// The text goes through `printable`. Throws `std::system_error` if the write fails.
+  void print(std::string_view text, Level level = Level::info);
+
+ private:
+  class Output;
+  std::shared_ptr<Output> output_;
+  std::shared_ptr<spdlog::logger> logger_;
+};
+
+/// One line on standard error. Thread-safe.
+void print_warning(int rank, std::string_view message);
+
+}  // namespace rankmeter::detail

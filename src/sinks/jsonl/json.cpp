@@ -1,0 +1,87 @@
+#include "sinks/jsonl/json.hpp"
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+/// Legal in JSON, but some line readers split at them.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> unicode_breaks{
+    {{"\xc2\x85", "\\u0085"}, {"\xe2\x80\xa8", "\\u2028"}, {"\xe2\x80\xa9", "\\u2029"}}};
+
+bool is_plain(char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; }
+
+void append_escaped(std::string& out, std::string_view text) {
+  while (!text.empty()) {
+    const auto* const line_break = std::ranges::find_if(
+        unicode_breaks, [&](const auto& known) { return text.starts_with(known.first); });
+    if (line_break != unicode_breaks.end()) {
+      out += line_break->second;
+      text.remove_prefix(line_break->first.size());
+      continue;
+    }
+    const auto byte = static_cast<unsigned char>(text.front());
+    if (byte < ' ' || byte == 0x7f) {
+      out += fmt::format("\\u{:04x}", byte);
+    } else {
+      if (byte == '"' || byte == '\\') out += '\\';
+      out += text.front();
+    }
+    text.remove_prefix(1);
+  }
+}
+
+}  // namespace
+
+JsonLine& JsonLine::add(std::string_view key, std::string_view text) {
+  add_verbatim(key, "");
+  append_string(text);
+  return *this;
+}
+
+JsonLine& JsonLine::add(std::string_view key, double number) {
+  if (!std::isfinite(number)) return add(key, std::nullopt);
+  std::array<char, 32> digits{};
+  return add_verbatim(key,
+                      {digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number)});
+}
+
+JsonLine& JsonLine::add(std::string_view key, std::int64_t number) {
+  const fmt::format_int digits(number);
+  return add_verbatim(key, {digits.data(), digits.size()});
+}
+
+JsonLine& JsonLine::close() {
+  text_ += '}';
+  return *this;
+}
+
+JsonLine& JsonLine::add_verbatim(std::string_view key, std::string_view json) {
+  if (text_.back() != '{') text_ += ',';
+  append_string(key);
+  text_ += ':';
+  text_ += json;
+  return *this;
+}
+
+void JsonLine::append_string(std::string_view text) {
+  text_ += '"';
+  if (std::ranges::all_of(text, [](char byte) { return is_plain(byte); })) {
+    text_ += text;
+  } else if (is_utf8(text)) {
+    append_escaped(text_, text);
+  } else {
+    append_escaped(text_, printable(text));
+  }
+  text_ += '"';
+}
+
+}  // namespace rankmeter::detail

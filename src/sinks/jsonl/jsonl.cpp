@@ -1,0 +1,148 @@
+#include "sinks/jsonl/jsonl.hpp"
+
+#include <array>
+#include <string>
+
+#include "base/clock.hpp"
+#include "meters/kinds.hpp"
+#include "sinks/jsonl/json.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+/// Raised only for a change that older readers would misread. New keys and lines need none.
+constexpr int format_version = 1;
+
+JsonLine line_at(std::optional<std::int64_t> step, double time = seconds_since_1970()) {
+  JsonLine line;
+  line.add("v", format_version).add_known("step", step).add("time", time);
+  return line;
+}
+
+void add_reading(JsonLine& line, std::string_view name, const Reading& reading) {
+  const auto add_rank = [&](std::string_view key, int rank) {
+    rank < 0 ? line.add(key, std::nullopt) : line.add(key, rank);
+  };
+  line.open(name)
+      .add("value", reading.value)
+      .add("count", reading.count)
+      .add("min", reading.min)
+      .add("max", reading.max)
+      .add("nan_count", reading.nan_count)
+      .add("inf_count", reading.inf_count);
+  add_rank("min_rank", reading.min_rank);
+  add_rank("max_rank", reading.max_rank);
+  line.add("weight", reading.weight).add("kind", traits_of(reading.kind).name).close();
+}
+
+void add_progress(JsonLine& line, const Progress& progress,
+                  std::optional<std::int64_t> first_step) {
+  const GpuMemory& memory = progress.gpu_memory;
+  line.open("progress")
+      .add_known("total_steps", progress.total_steps)
+      .add_known("first_step", first_step)
+      .add_known("epoch", progress.epoch)
+      .add_known("epoch_step", progress.epoch_step)
+      .add_known("batches", progress.batches)
+      .add("steps", progress.steps)
+      .add("elapsed_seconds", progress.elapsed_seconds)
+      .add("paused_seconds", progress.paused_seconds)
+      .add_known("step_seconds", progress.step_seconds)
+      .add_known("mean_step_seconds", progress.mean_step_seconds)
+      .add_known("steps_per_second", progress.steps_per_second)
+      .add_known("samples_per_second", progress.samples_per_second)
+      .add_known("eta_seconds", progress.eta_seconds)
+      .add("rolling_steps", progress.rolling_steps)
+      .add_known("rolling_step_seconds", progress.rolling_step_seconds)
+      .add_known("rolling_eta_seconds", progress.rolling_eta_seconds)
+      .add_known("finished_epoch", progress.finished_epoch)
+      .add_known("finished_epoch_seconds", progress.finished_epoch_seconds)
+      .add_known("gpu_peak_allocated_bytes", memory.peak_allocated_bytes)
+      .add_known("gpu_peak_reserved_bytes", memory.peak_reserved_bytes)
+      .add_known("gpu_reserved_bytes", memory.reserved_bytes)
+      .add_known("gpu_used_bytes", memory.used_bytes)
+      .close();
+}
+
+}  // namespace
+
+JsonlSink::JsonlSink(const std::shared_ptr<Folder>& folder, const Options& options,
+                     std::int64_t first_step)
+    : metrics_(folder, std::string(metrics_name)), alerts_(folder, std::string(alerts_name)) {
+  if (first_step != 1) first_step_ = first_step;
+  if (!options.resume_step && metrics_.was_empty() && alerts_.was_empty()) return;
+  JsonLine line = line_at(std::nullopt);
+  options.resume_step ? line.add("resume_step", *options.resume_step)
+                      : line.add("resume_step", std::nullopt);
+  const std::string marker = line.finish();
+  metrics_.add(marker);
+  if (!alerts_.was_empty()) alerts_.add(marker);
+  JsonlSink::flush();
+}
+
+void JsonlSink::on_report(const Report& report) {
+  JsonLine line = line_at(report.step, report.time);
+  line.open("meters");
+  for (const auto& [name, reading] : report.meters) add_reading(line, name, reading);
+  line.close().add("partial", report.partial);
+  add_progress(line, report.progress, first_step_);
+  metrics_.add(line.finish());
+}
+
+void JsonlSink::on_alerts(const std::vector<Alert>& alerts) {
+  for (const Alert& alert : alerts) {
+    alerts_.add(line_at(alert.step)
+                    .add("meter", alert.meter)
+                    .add("rank", alert.rank)
+                    .add("host", alert.host)
+                    .add("nan_count", alert.nan_count)
+                    .add("inf_count", alert.inf_count)
+                    .add("ranks_affected", alert.ranks_affected)
+                    .add("world_size", alert.world_size)
+                    .finish());
+  }
+}
+
+void JsonlSink::on_slow_rank(const SlowRank& slow) {
+  metrics_.add(line_at(slow.step)
+                   .open("slow_rank")
+                   .add("meter", slow.meter)
+                   .add("rank", slow.rank)
+                   .add("host", slow.host)
+                   .add("seconds", slow.seconds)
+                   .add("ratio", slow.ratio)
+                   .close()
+                   .finish());
+}
+
+void JsonlSink::on_scalar(const Scalar& scalar) {
+  JsonLine line = line_at(scalar.step, scalar.time);
+  metrics_.add(line.open("scalars").add(scalar.name, scalar.value).close().finish());
+}
+
+void JsonlSink::on_hparams(const HParams& values) {
+  JsonLine line = line_at(std::nullopt);
+  line.open("hparams");
+  for (const auto& entry : values) {
+    std::visit([&](const auto& value) { line.add(entry.first, value); }, entry.second);
+  }
+  metrics_.add(line.close().finish());
+}
+
+void JsonlSink::on_close(const Progress& progress) {
+  JsonLine line = line_at(std::nullopt);
+  add_progress(line.add("closed", true), progress, first_step_);
+  metrics_.add(line.finish());
+  metrics_.close();
+  alerts_.close();
+}
+
+// Alerts go first, so that whoever has read a report can find its alerts.
+void JsonlSink::flush() {
+  alerts_.flush();
+  metrics_.flush();
+}
+
+void JsonlSink::sync() { sync_all({&alerts_, &metrics_}); }
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "rankmeter/options.hpp"
+#include "sinks/files/line_file.hpp"
+
+namespace rankmeter::detail {
+
+/// Writes metrics.jsonl and alerts.jsonl, as docs/file-formats.md describes them.
+class JsonlSink final : public Sink {
+ public:
+  static constexpr std::string_view metrics_name = "metrics.jsonl";
+  static constexpr std::string_view alerts_name = "alerts.jsonl";
+
+  /// Heeds `resume_step`. Throws `std::system_error` if a file cannot be opened.
+  JsonlSink(const std::shared_ptr<Folder>& folder, const Options& options,
+            std::int64_t first_step = 1);
+
+  void on_report(const Report& report) override;
+  void on_alerts(const std::vector<Alert>& alerts) override;
+  void on_slow_rank(const SlowRank& slow) override;
+  void on_scalar(const Scalar& scalar) override;
+  void on_hparams(const HParams& values) override;
+  void on_close(const Progress& progress) override;
+  void flush() override;
+  void sync() override;
+
+ private:
+  LineFile metrics_;
+  LineFile alerts_;
+  std::optional<std::int64_t> first_step_;  ///< Only where it is not the usual 1.
+};
+
+}  // namespace rankmeter::detail

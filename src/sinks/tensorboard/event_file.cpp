@@ -1,0 +1,110 @@
+#include "sinks/tensorboard/event_file.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <climits>
+#include <cstdint>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "event.pb.h"
+#include "sinks/tensorboard/crc32c.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view name_prefix = "events.out.tfevents.";
+
+template <typename Integer>
+std::string_view bytes_of(const Integer& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::uint32_t masked_crc(std::string_view bytes) {
+  return std::rotr(crc32c(bytes), 15) + 0xa282ead8;
+}
+
+/// Calls `take` with the pieces of the record that holds `payload`.
+template <typename Take>
+void frame(std::string_view payload, Take take) {
+  const std::uint64_t length = payload.size();
+  const std::uint32_t length_crc = masked_crc(bytes_of(length));
+  const std::uint32_t payload_crc = masked_crc(payload);
+  take({bytes_of(length), bytes_of(length_crc), payload, bytes_of(payload_crc)});
+}
+
+using Pieces = std::initializer_list<std::string_view>;
+
+std::string first_record() {
+  proto::Event event;
+  event.set_wall_time(seconds_since_1970());
+  event.set_file_version("brain.Event:2");
+  std::string record;
+  frame(event.SerializeAsString(), [&](Pieces pieces) {
+    for (const std::string_view piece : pieces) record += piece;
+  });
+  return record;
+}
+
+std::string host_for_file_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  std::ranges::replace(name, '/', '_');
+  return name.data();
+}
+
+}  // namespace
+
+EventFile::EventFile(std::shared_ptr<Folder> folder)
+    : RecordFile(std::move(folder), /*mended_bytes=*/0) {
+  start();
+}
+
+void EventFile::add(const proto::Event& event, Size size) {
+  event.SerializeToString(&payload_);
+  frame(payload_, [&](Pieces pieces) { add_record(pieces, size); });
+}
+
+std::unique_ptr<File> EventFile::reopen() {
+  while (true) {
+    if (name_.empty() || name_used_) {
+      name_ = next_name();
+      name_used_ = false;
+      ++files_;
+    }
+    std::unique_ptr<File> file = folder().open(name_);
+    name_used_ = file->size() > 0;
+    if (name_used_) continue;
+    append(*file, first_record());
+    name_used_ = true;
+    return file;
+  }
+}
+
+std::string EventFile::next_name() const {
+  std::string last = name_;
+  for (const std::string& name : folder().list()) {
+    if (is_event_file(name)) last = std::max(last, name);
+  }
+  const auto named_at = [&](std::uint64_t seconds) {
+    return fmt::format("{}{:010}.{}.{}.{}", name_prefix, seconds, host_for_file_name(), ::getpid(),
+                       files_);
+  };
+  std::string name = named_at(static_cast<std::uint64_t>(seconds_since_1970()));
+  if (name <= last && last.starts_with(name_prefix)) {
+    // The last start was in this second, or on a host whose clock runs ahead.
+    std::uint64_t seconds = 0;
+    std::from_chars(last.data() + name_prefix.size(), last.data() + last.size(), seconds);
+    name = named_at(seconds + 1);
+  }
+  return name > last ? name : last + ".1";  // Another writer's file may have any name.
+}
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,239 @@
+#include "sinks/tensorboard/tensorboard.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "event.pb.h"
+#include "meters/kinds.hpp"
+#include "sinks/tensorboard/png.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+/// Bounds on memory, for a run that makes up names, or repeats one step, without end.
+constexpr std::size_t max_remembered_names = 1 << 19;
+constexpr std::size_t max_repeated_notice_bytes = 1 << 18;
+
+bool fits_float32(double value) {
+  return std::abs(value) <= std::numeric_limits<float>::max() &&
+         (static_cast<float>(value) != 0 || value == 0);
+}
+
+proto::Summary::Value& add_value(proto::Event& event, std::string_view tag) {
+  proto::Summary::Value& value = *event.mutable_summary()->add_value();
+  value.mutable_tag()->assign(tag);
+  return value;
+}
+
+/// A line of an indented code block, in which Markdown and HTML mean nothing.
+std::string literal_line(std::string_view text) { return fmt::format("    {}\n", printable(text)); }
+
+/// Numbers that a double cannot hold, or that TensorBoard's JSON cannot, go as text.
+struct HParamSetter {
+  proto::HParamsContent::Value& out;
+
+  void operator()(bool flag) const { out.set_flag(flag); }
+  void operator()(const std::string& text) const {
+    out.set_text(is_utf8(text) ? text : printable(text));
+  }
+  void operator()(double number) const {
+    std::isfinite(number) ? out.set_number(number) : out.set_text(fmt::to_string(number));
+  }
+  void operator()(std::int64_t number) const {
+    constexpr std::int64_t exact = std::int64_t{1} << std::numeric_limits<double>::digits;
+    -exact <= number&& number <= exact ? out.set_number(static_cast<double>(number))
+                                       : out.set_text(fmt::to_string(number));
+  }
+};
+
+}  // namespace
+
+TensorBoardSink::TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options)
+    : folder_(std::move(folder)),
+      spread_(options.spread),
+      file_(folder_),
+      event_(std::make_unique<proto::Event>()) {
+  if (!options.resume_step || options.resume_step == std::numeric_limits<std::int64_t>::max()) {
+    return;
+  }
+  // START makes the Python reader purge from its step on, but it ignores a run's first.
+  begin_event(*options.resume_step + 1, seconds_since_1970());
+  event_->mutable_session_log()->set_status(proto::SessionLog::START);
+  file_.add(*event_);
+  file_.add(*event_);
+  file_.flush();
+}
+
+TensorBoardSink::~TensorBoardSink() = default;
+
+void TensorBoardSink::begin_event(std::int64_t step, double time) {
+  event_->Clear();
+  event_->set_wall_time(time);
+  event_->set_step(step);
+}
+
+/// TensorBoard shows one sort of data under a tag, and fails on a mixture.
+std::string_view TensorBoardSink::tag_for(std::string_view name, std::string_view sort) {
+  const auto known = sorts_.find(name);
+  if (known == sorts_.end()) {
+    if (sorts_.size() < max_remembered_names) sorts_.emplace(name, sort);
+    return name;
+  }
+  if (known->second == sort) return name;
+  changed_tag_ = fmt::format("{}/{}", name, sort);
+  folder_->diagnostics().warn_once(
+      "tensorboard tag",
+      fmt::format("the name {} is used for both {} and {} data, so TensorBoard shows the latter as "
+                  "{}; give each a name of its own",
+                  name, known->second, sort, changed_tag_));
+  return changed_tag_;
+}
+
+void TensorBoardSink::add_scalar(std::string_view name, double value) {
+  if (fits_float32(value)) {
+    add_value(*event_, tag_for(name, "scalar")).set_simple_value(static_cast<float>(value));
+  } else if (!std::isnan(value)) {
+    ++folder_->diagnostics().dropped;
+    folder_->diagnostics().warn_once(
+        "tensorboard range",
+        fmt::format("{} is {} at step {}, outside the range of TensorBoard's float32. Such values "
+                    "get no point there; metrics.jsonl keeps them",
+                    name, value, event_->step()));
+  }
+}
+
+void TensorBoardSink::write_scalars(std::int64_t step, double time, std::span<const Point> points) {
+  write_hparams();
+  begin_event(step, time);
+  for (const Point& point : points) add_scalar(point.tag, point.value);
+  if (event_->has_summary()) file_.add(*event_);
+}
+
+void TensorBoardSink::on_report(const Report& report) {
+  write_hparams();
+  begin_event(report.step, report.time);
+  const auto add_bound = [&](const std::string& tag, double value) {
+    if (!report.contains(tag)) add_scalar(tag, value);  // A meter of that name comes first.
+  };
+  for (const auto& [name, reading] : report.meters) {
+    add_scalar(name, reading.value);
+    if (spread_ && traits_of(reading.kind).has_spread) {
+      add_bound(name + "/min", reading.min);
+      add_bound(name + "/max", reading.max);
+    }
+  }
+  if (event_->has_summary()) file_.add(*event_);
+}
+
+void TensorBoardSink::on_scalar(const Scalar& scalar) {
+  const Point point{scalar.name, scalar.value};
+  write_scalars(scalar.step, scalar.time, {&point, 1});
+}
+
+void TensorBoardSink::on_histogram(const Histogram& histogram) {
+  if (histogram.count == 0) return;
+  begin_event(histogram.step, histogram.time);
+  proto::Histogram& out =
+      *add_value(*event_, tag_for(histogram.name, "histogram")).mutable_histogram();
+  out.set_min(histogram.min);
+  out.set_max(histogram.max);
+  out.set_num(static_cast<double>(histogram.count));
+  out.set_sum(histogram.sum);
+  out.set_sum_squares(histogram.sum_squares);
+  // The format has right edges only: an empty first bucket carries the leftmost edge.
+  out.mutable_bucket_limit()->Add(histogram.edges.begin(), histogram.edges.end());
+  out.add_bucket(0);
+  for (const std::int64_t count : histogram.counts) out.add_bucket(static_cast<double>(count));
+  file_.add(*event_, EventFile::Size::bulky);
+}
+
+void TensorBoardSink::on_image(const Image& image) {
+  begin_event(image.step, image.time);
+  proto::Image& out = *add_value(*event_, tag_for(image.name, "image")).mutable_image();
+  out.set_height(image.height);
+  out.set_width(image.width);
+  out.set_channels(image.channels);
+  out.set_png(encode_png(image));
+  file_.add(*event_, EventFile::Size::bulky);
+}
+
+void TensorBoardSink::on_text(const Text& text) {
+  begin_event(text.step, text.time);
+  proto::Summary::Value& value = add_value(*event_, tag_for(text.name, "text"));
+  value.mutable_metadata()->mutable_plugin_data()->set_plugin_name("text");
+  value.mutable_tensor()->set_dtype(proto::Tensor::STRING);
+  value.mutable_tensor()->add_string_val(text.text);
+  file_.add(*event_);
+}
+
+void TensorBoardSink::on_alerts(const std::vector<Alert>& alerts) {
+  std::string lines;
+  for (const Alert& alert : alerts) lines += literal_line(alert.message());
+  if (!alerts.empty()) post(alerts_, alerts.front().step, lines);
+}
+
+void TensorBoardSink::on_slow_rank(const SlowRank& slow) {
+  post(slow_ranks_, slow.step, literal_line(slow.message()));
+}
+
+/// TensorBoard's default reader lets a text replace those at its own and later steps, so one that
+/// does not advance joins the last.
+void TensorBoardSink::post(Notice& notice, std::int64_t step, std::string_view lines) {
+  if (notice.step < step) {
+    notice.step = step;
+    notice.text.clear();
+  }
+  if (notice.text.size() > max_repeated_notice_bytes) notice.text.clear();
+  notice.text += lines;
+  TensorBoardSink::on_text({.name = std::string(notice.tag),
+                            .step = *notice.step,
+                            .time = seconds_since_1970(),
+                            .text = notice.text});
+}
+
+/// TensorBoard reads only a run's first hyperparameters, so they gather until its first scalars.
+void TensorBoardSink::on_hparams(const HParams& values) {
+  const HParams before = hparams_;
+  for (const auto& [name, value] : values) hparams_.insert_or_assign(name, value);
+  if (hparams_written_ && hparams_ != before) {
+    folder_->diagnostics().warn_once(
+        "tensorboard hparams",
+        "TensorBoard shows only a run's first hyperparameters, so give them all before the first "
+        "flush; metrics.jsonl keeps the later ones");
+  }
+}
+
+void TensorBoardSink::write_hparams() {
+  if (hparams_.empty() || std::exchange(hparams_written_, true)) return;
+  begin_event(0, seconds_since_1970());
+  proto::HParamsContent content;
+  content.mutable_session_start()->set_start_time(event_->wall_time());
+  for (const auto& [name, value] : hparams_) {
+    proto::HParamsContent::Entry& entry = *content.mutable_session_start()->add_hparams();
+    entry.set_name(name);
+    std::visit(HParamSetter{*entry.mutable_value()}, value);
+  }
+  // With no `_hparams_/experiment` beside it, TensorBoard offers every scalar as a metric.
+  proto::Summary::Value& value = add_value(*event_, "_hparams_/session_start_info");
+  value.mutable_metadata()->mutable_plugin_data()->set_plugin_name("hparams");
+  value.mutable_metadata()->mutable_plugin_data()->set_content(content.SerializeAsString());
+  value.mutable_tensor()->set_dtype(proto::Tensor::FLOAT);  // The readers skip an empty value.
+  value.mutable_tensor()->add_float_val(0);
+  file_.add(*event_);
+}
+
+void TensorBoardSink::on_close(const Progress& /*progress*/) {
+  write_hparams();
+  file_.close();
+}
+
+void TensorBoardSink::flush() { file_.flush(); }
+
+void TensorBoardSink::sync() { sync_all({&file_}); }
+
+}  // namespace rankmeter::detail

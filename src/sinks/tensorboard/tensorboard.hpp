@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "rankmeter/options.hpp"
+#include "sinks/tensorboard/event_file.hpp"
+
+namespace rankmeter::detail {
+
+/// Writes TensorBoard's event files. To choose other tags and values, override `on_report` and call
+/// `write_scalars`.
+class TensorBoardSink : public Sink {
+ public:
+  struct Point {
+    std::string_view tag;
+    double value;
+  };
+
+  /// Heeds `resume_step` and `spread`. Throws `std::system_error` if the file cannot be written.
+  TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options);
+  ~TensorBoardSink() override;
+
+  /// Writes one event. A NaN gets no point; nor does a value that float32 would turn into an
+  /// infinity or a zero, which is warned of and counted.
+  void write_scalars(std::int64_t step, double time, std::span<const Point> points);
+
+  void on_report(const Report& report) override;
+  void on_alerts(const std::vector<Alert>& alerts) override;
+  void on_slow_rank(const SlowRank& slow) override;
+  void on_scalar(const Scalar& scalar) override;
+  void on_histogram(const Histogram& histogram) override;
+  void on_image(const Image& image) override;
+  void on_text(const Text& text) override;
+  void on_hparams(const HParams& values) override;
+  void on_close(const Progress& progress) override;
+  void flush() override;
+  void sync() override;
+
+ private:
+  /// The latest text under one of our own tags.
+  struct Notice {
+    std::string_view tag;
+    std::optional<std::int64_t> step{};
+    std::string text{};
+  };
+  struct NameHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  /// Empties `event_` for a summary at that step.
+  void begin_event(std::int64_t step, double time);
+  void add_scalar(std::string_view name, double value);
+  std::string_view tag_for(std::string_view name, std::string_view sort);
+  void post(Notice& notice, std::int64_t step, std::string_view lines);
+  void write_hparams();
+
+  std::shared_ptr<Folder> folder_;
+  bool spread_;
+  EventFile file_;
+  std::unique_ptr<proto::Event> event_;  ///< Reused, so that a report allocates nothing.
+  /// What each name was first used for: "scalar", "histogram", "image" or "text".
+  std::unordered_map<std::string, std::string_view, NameHash, std::equal_to<>> sorts_;
+  std::string changed_tag_;
+  Notice alerts_{.tag = "rankmeter/alerts"};
+  Notice slow_ranks_{.tag = "rankmeter/slow_ranks"};
+  HParams hparams_;
+  bool hparams_written_ = false;
+};
+
+}  // namespace rankmeter::detail

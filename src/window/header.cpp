@@ -1,0 +1,39 @@
+#include "window/header.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+enum Sum : std::uint8_t { training, extras, lost, primary_step };
+enum Max : std::uint8_t { training_step, negated_training_step, any_step, leaver };
+
+std::int64_t whole(double word) { return static_cast<std::int64_t>(word); }
+
+}  // namespace
+
+OwnHeader own_header(const Window& window, int rank, bool complete) {
+  const bool trains = window.role == Role::training;
+  const auto step = static_cast<double>(window.step);
+  OwnHeader own{};
+  own.sums[training] = trains ? 1 : 0;
+  own.sums[extras] = complete && window.histograms.empty() ? 0 : 1;
+  own.sums[lost] = lacks_values(window) ? 1 : 0;
+  own.sums[primary_step] = trains && rank == 0 ? step + 1 : 0;
+  own.maxima[training_step] = trains ? step : -infinity;
+  own.maxima[negated_training_step] = trains ? -step : -infinity;
+  own.maxima[any_step] = step;
+  own.maxima[leaver] = window.role == Role::leaving ? rank : -1;
+  return own;
+}
+
+Header::Header(const Reduction& result)
+    : all_closed(result.sums[training] == 0),
+      has_extras(result.sums[extras] > 0),
+      values_lost(result.sums[lost] > 0),
+      step(whole(result.sums[primary_step] > 0 ? result.sums[primary_step] - 1
+                                               : result.maxima[any_step])),
+      lowest_step(all_closed ? step : whole(-result.maxima[negated_training_step])),
+      highest_step(all_closed ? step : whole(result.maxima[training_step])) {
+  if (result.maxima[leaver] >= 0) leaving_rank = static_cast<int>(result.maxima[leaver]);
+}
+
+}  // namespace rankmeter::detail

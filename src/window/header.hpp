@@ -1,0 +1,36 @@
+// The words that lead every flush's all-reduce.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "window/window.hpp"
+
+namespace rankmeter::detail {
+
+/// What one rank gives.
+struct OwnHeader {
+  std::array<double, wire::header_sums> sums;
+  std::array<double, wire::header_maxima> maxima;
+};
+
+/// `complete` says that each of this rank's meters has a row in the all-reduce.
+OwnHeader own_header(const Window& window, int rank, bool complete);
+
+/// What the ranks said together.
+struct Header {
+  explicit Header(const Reduction& result);
+
+  bool all_closed;
+  bool has_extras;   // Some rank holds a histogram, or a meter that has no row.
+  bool values_lost;  // On some rank's device.
+  /// The window's step: the primary's, or once that has closed, the highest of any rank.
+  std::int64_t step;
+  /// The lowest and highest steps of the ranks that still train.
+  std::int64_t lowest_step;
+  std::int64_t highest_step;
+  std::optional<int> leaving_rank;
+};
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,84 @@
+#include "window/local_values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cassert>
+
+#include "meters/kinds.hpp"
+#include "window/histograms.hpp"
+
+namespace rankmeter::detail {
+namespace {
+
+std::vector<SlotRow> merged(const std::vector<SlotRow>& host, const std::vector<SlotRow>& device) {
+  std::vector<SlotRow> rows;
+  rows.reserve(host.size() + device.size());
+  auto next = device.begin();
+  for (const SlotRow& own : host) {
+    while (next != device.end() && next->slot < own.slot) rows.push_back(*next++);
+    rows.push_back(own);
+    if (next != device.end() && next->slot == own.slot) merge(rows.back().row, next++->row);
+  }
+  rows.insert(rows.end(), next, device.end());
+  return rows;
+}
+
+}  // namespace
+
+LocalValues::LocalValues(Window& window, const WaitLimit& limit, Diagnostics& diagnostics)
+    : window_(window) {
+  try {
+    collect_device(limit);
+  } catch (const std::exception& error) {
+    window.device_lost = true;
+    diagnostics.warn_once("device", fmt::format("the GPU's values up to step {} were lost: {}",
+                                                window.step, error.what()));
+  }
+  if (window.device_lost) ++diagnostics.device_errors;
+
+  for (const WaitingHistogram& histogram : window.histograms) {
+    if (histogram.on_host) {
+      merge(histograms_[histogram.key], *histogram.on_host);
+    } else {
+      ++diagnostics.dropped;
+    }
+  }
+  assert(std::ranges::is_sorted(rows(), {}, &SlotRow::slot));
+  if (!rows().empty()) by_slot_.resize(static_cast<std::size_t>(rows().back().slot) + 1);
+  for (const auto& [slot, row] : rows()) by_slot_[static_cast<std::size_t>(slot)] = &row;
+}
+
+void LocalValues::collect_device(const WaitLimit& limit) {
+  if (window_.device.rows) window_.rows = merged(window_.rows, await(*window_.device.rows, limit));
+  for (WaitingHistogram& histogram : window_.histograms) {
+    if (!histogram.on_device) continue;
+    histogram.on_host = std::make_unique<Bins>(await(*histogram.on_device, limit));
+    histogram.on_device.reset();
+  }
+}
+
+const Row& LocalValues::row(Slot slot) const {
+  static constexpr Row empty;
+  const auto index = static_cast<std::size_t>(slot);
+  return index < by_slot_.size() && by_slot_[index] != nullptr ? *by_slot_[index] : empty;
+}
+
+std::optional<std::int64_t> LocalValues::first_bad_step(Slot slot) const {
+  const double tick = row(slot).first_bad_tick;
+  return tick < infinity ? std::optional(window_.ticks.step_at(tick)) : std::nullopt;
+}
+
+void LocalValues::pack(std::span<const WireEntry> entries, int rank, Reduction& into) const {
+  std::size_t sums = into.sums.size();
+  std::size_t maxima = into.maxima.size();
+  into.sums.resize(sums + entries.size() * wire::row_sums);
+  into.maxima.resize(maxima + entries.size() * wire::row_maxima);
+  for (const auto& [slot, kind] : entries) {
+    wire::pack(row(slot), own_value(kind, row(slot)), rank, &into.sums[sums], &into.maxima[maxima]);
+    sums += wire::row_sums;
+    maxima += wire::row_maxima;
+  }
+}
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/diagnostics.hpp"
+#include "base/wait_limit.hpp"
+#include "window/window.hpp"
+
+namespace rankmeter::detail {
+
+/// What one rank wrote in a window, with the host's and the device's parts merged. For the
+/// background thread.
+class LocalValues {
+ public:
+  /// Waits for the device. If that fails, it sets `window.device_lost` and keeps the host's part.
+  LocalValues(Window& window, const WaitLimit& limit, Diagnostics& diagnostics);
+
+  /// The rows that were written, by ascending slot.
+  [[nodiscard]] const std::vector<SlotRow>& rows() const { return window_.rows; }
+  [[nodiscard]] const std::map<NameKey, Bins>& histograms() const { return histograms_; }
+
+  /// An empty row for a slot that was not written, or is -1.
+  [[nodiscard]] const Row& row(Slot slot) const;
+  [[nodiscard]] std::optional<std::int64_t> first_bad_step(Slot slot) const;
+  /// Appends this rank's share of those rows to an all-reduce.
+  void pack(std::span<const WireEntry> entries, int rank, Reduction& into) const;
+
+ private:
+  void collect_device(const WaitLimit& limit);
+
+  Window& window_;
+  std::vector<const Row*> by_slot_;
+  std::map<NameKey, Bins> histograms_;
+};
+
+}  // namespace rankmeter::detail

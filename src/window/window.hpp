@@ -1,0 +1,60 @@
+// What a flush hands to the background thread.
+#pragma once
+
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "comm/communicator.hpp"
+#include "meters/device.hpp"
+#include "meters/histograms.hpp"
+#include "rankmeter/report.hpp"
+#include "window/tick_log.hpp"
+
+namespace rankmeter::detail {
+
+enum class Role : std::uint8_t {
+  training,
+  closing,  // In `close`: it answers every flush until all ranks have closed.
+  leaving,  // In an automatic close: it does so for a few seconds only.
+};
+
+/// One agreed name in the all-reduce.
+struct WireEntry {
+  Slot slot = -1;  // -1 where this rank has no such meter.
+  Kind kind = Kind::mean;
+};
+
+/// What a flush has queued on the device.
+struct DeviceWindow {
+  PendingRows rows{};  // They do not wait for other ranks.
+  /// The all-reduce, if it runs there.
+  std::unique_ptr<Pending<Reduction>> reduced{};
+};
+
+using FutureReport = std::shared_future<std::shared_ptr<const Report>>;
+
+/// One rank's part of a window.
+struct Window {
+  std::int64_t step = 0;
+  double time = 0;
+  Role role = Role::training;
+  /// Its place among the collective windows. One that has none stays on this rank.
+  std::optional<std::uint64_t> number{};
+  TickLog ticks{};
+  Progress progress{};
+
+  std::vector<SlotRow> rows{};  // The host's, until `LocalValues` merges the device's in.
+  std::vector<WaitingHistogram> histograms{};
+  DeviceWindow device{};
+  bool device_lost = false;  // The device has failed, and its values are missing.
+  bool lacked_room = false;  // It was full, and some are.
+
+  std::promise<std::shared_ptr<const Report>> report{};
+};
+
+inline bool lacks_values(const Window& window) { return window.device_lost || window.lacked_room; }
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,1 @@
+rankmeter_pytest(layout test_layout.py)

@@ -1,0 +1,45 @@
+#include "meters/kinds.hpp"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "support/one_process.hpp"
+
+namespace rankmeter::testing {
+namespace {
+
+using detail::kind_count;
+
+TEST(Kinds, EachHasANameOfItsOwn) {
+  const std::set<std::string> names(detail::kind_names.begin(), detail::kind_names.end());
+  EXPECT_EQ(names.size(), kind_count);
+  EXPECT_THAT(names, ::testing::IsSupersetOf({"mean", "sum", "min", "max", "last"}));
+}
+
+TEST_F(OneProcess, ANumberThatIsNoKindIsRefused) {
+  refused("unknown kind", [&] { log.meter("x", {.kind = static_cast<Kind>(kind_count)}); });
+}
+
+TEST_F(OneProcess, EveryKindJoinsTwoWindowsIntoWhatOneWouldHaveHad) {
+  std::int64_t step = 0;
+  for (std::size_t i = 0; i < kind_count; ++i) {
+    const auto kind = static_cast<Kind>(i);
+    const Meter meter = log.meter(detail::kind_names[i], {.kind = kind});
+    const auto window = [&](std::initializer_list<double> values) {
+      for (const double value : values) meter.write(value);
+      return log.flush(++step).result()[meter.name()];
+    };
+    const Reading earlier = window({1, 9, 2});
+    const Reading later = window({8});
+    const Reading both = window({1, 9, 2, 8});
+    EXPECT_EQ(
+        detail::value_over_windows(kind, earlier.value, later.value, later.weight / both.weight),
+        both.value)
+        << meter.name();
+    EXPECT_EQ(both.max_rank_value, both.value) << meter.name();  // The one rank's own value.
+  }
+}
+
+}  // namespace
+}  // namespace rankmeter::testing

@@ -1,0 +1,358 @@
+// All of rankmeter::torch is tested in one file, since each pays for torch's headers.
+#include "rankmeter/torch.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <torch/nn/module.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <thread>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "comm/communicator.hpp"
+
+namespace rankmeter {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Key;
+using testing::ThrowsMessage;
+
+/// Read it after the logger has closed.
+struct Histograms : Sink {
+  void on_histogram(const Histogram& histogram) override { by_name[histogram.name] = histogram; }
+  std::map<std::string, Histogram> by_name;
+};
+
+Options quiet(std::vector<std::shared_ptr<Sink>> sinks = {}) {
+  return {.sinks = std::move(sinks), .console = false};
+}
+
+Reading read(const Value& value, const Value& weight = 1) {
+  Logger log(quiet());
+  log.write("x", value, weight);
+  return log.flush(1).result()["x"];
+}
+
+void expect_as_torch_reads_it(const at::Tensor& tensor) {
+  const Reading reading = read(tensor);
+  const at::Tensor exact = tensor.to(at::kDouble);
+  EXPECT_EQ(reading.count, tensor.numel());
+  EXPECT_DOUBLE_EQ(reading.value, exact.mean().item<double>());
+  EXPECT_EQ(reading.min, exact.min().item<double>());
+  EXPECT_EQ(reading.max, exact.max().item<double>());
+}
+
+TEST(Tensors, OfEveryRealTypeAreRead) {
+  for (const at::ScalarType type :
+       {at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kChar, at::kShort, at::kInt,
+        at::kLong, at::kByte, at::kUInt16, at::kUInt32, at::kUInt64, at::kBool, at::kFloat8_e4m3fn,
+        at::kFloat8_e5m2}) {
+    SCOPED_TRACE(type);
+    expect_as_torch_reads_it(at::arange(-3, 9).to(type));
+  }
+}
+
+TEST(Tensors, OfEveryLayoutOfStridesAreRead) {
+  const at::Tensor base = at::arange(1024.0).square();
+  expect_as_torch_reads_it(base[7]);
+  expect_as_torch_reads_it(base.slice(0, 5, 900, 7));
+  expect_as_torch_reads_it(base.view({32, 32}).t().slice(1, 3, 9));
+  expect_as_torch_reads_it(base.slice(0, 2, 6).expand({5, 4}));
+  expect_as_torch_reads_it(base.view(std::vector<std::int64_t>(10, 2)));
+}
+
+TEST(Tensors, WhoseMemoryDiffersFromTheirValuesAreRead) {
+  const at::Tensor negated = at::imag(at::complex(at::ones(3), at::arange(3.0F)).conj());
+  ASSERT_TRUE(negated.is_neg());
+  EXPECT_EQ(read(negated).value, -1);
+  const Reading zeros = read(at::_efficientzerotensor({4}));
+  EXPECT_EQ(zeros.count, 4);
+  EXPECT_EQ(zeros.value, 0);
+}
+
+TEST(Tensors, ServeAsWeights) { EXPECT_EQ(read(2, at::scalar_tensor(12, at::kLong)).weight, 12); }
+
+TEST(Tensors, AreViewedInPlaceAndOutliveTheirHandleButNotTheirGraph) {
+  at::Tensor leaf = at::full({3}, 2.0).requires_grad_();
+  at::Tensor square = leaf * leaf;
+  const Value value = square;
+  EXPECT_EQ(value.view()->data, square.const_data_ptr());
+  const auto graph = square.grad_fn();
+  square.reset();
+  EXPECT_EQ(graph.use_count(), 1);
+  EXPECT_EQ(read(value).value, 4);
+}
+
+TEST(Tensors, ThatAreUndefinedOrEmptyAreIgnored) {
+  Logger log(quiet());
+  log.write({{"undefined", at::Tensor()}, {"empty", at::zeros({3, 0})}, {"one", at::ones(1)}});
+  EXPECT_THAT(log.flush(1).result().meters, ElementsAre(Key("one")));
+}
+
+TEST(Tensors, ThatCannotBeReadAreRefusedWithTheRemedy) {
+  const auto expect_refusal = [](const at::Tensor& tensor, const char* remedy) {
+    EXPECT_THAT([&] { read(tensor); }, ThrowsMessage<std::invalid_argument>(HasSubstr(remedy)));
+  };
+  expect_refusal(at::eye(2).to_sparse(), "to_dense()");
+  expect_refusal(at::ones(2, at::kComplexFloat), "abs()");
+  expect_refusal(at::empty(2, at::kMeta), "no values");
+  expect_refusal(at::quantize_per_tensor(at::ones(2), 0.5, 0, at::kQUInt8), "dequantize()");
+  expect_refusal(at::_nested_tensor_from_tensor_list({at::ones(2), at::ones(3)}), "unbind()");
+  expect_refusal(at::empty(2, at::kBits8), "float32");
+}
+
+TEST(Tensors, OnTheCpuLeaveTheAllocatorsFiguresUnknown) {
+  const GpuMemory memory = allocator_memory()();
+  EXPECT_FALSE(memory.peak_allocated_bytes || memory.peak_reserved_bytes || memory.reserved_bytes);
+}
+
+at::Tensor add_parameter(torch::nn::Module& module, const std::string& name,
+                         const at::Tensor& values, const at::Tensor& gradient = {}) {
+  at::Tensor parameter = module.register_parameter(name, values);
+  parameter.mutable_grad() = gradient;
+  return parameter;
+}
+
+class Modules : public testing::Test {
+ protected:
+  torch::nn::Module module;
+  std::shared_ptr<Histograms> histograms = std::make_shared<Histograms>();
+  Logger log{{.sinks = {histograms}, .console = false, .histograms_every = 10}};
+};
+
+TEST_F(Modules, GiveOneNormForEachStepAndHistogramsWhenDue) {
+  const at::Tensor weight = add_parameter(module, "weight", at::arange(4.0), at::full({4}, 1.5));
+  const auto child = module.register_module("child", std::make_shared<torch::nn::Module>());
+  const at::Tensor bias = add_parameter(*child, "bias", at::ones(1), at::full({1}, 4.0));
+  add_parameter(module, "frozen", at::ones(2));
+  log_module(log, module, 10);
+  weight.grad().mul_(3);
+  bias.grad().mul_(3);
+  log_module(log, module, 11);
+
+  const Reading norm = log.flush(11).result()["grad_norm"];
+  EXPECT_EQ(norm.count, 2);
+  EXPECT_EQ(norm.value, (5 + 15) / 2);
+  log.close();
+  EXPECT_THAT(histograms->by_name, ElementsAre(Key("Gradients/child.bias"), Key("Gradients/weight"),
+                                               Key("Parameters/child.bias"),
+                                               Key("Parameters/frozen"), Key("Parameters/weight")));
+  EXPECT_EQ(histograms->by_name["Gradients/weight"].step, 10);
+  EXPECT_EQ(histograms->by_name["Gradients/weight"].sum, 6);
+  EXPECT_EQ(histograms->by_name["Parameters/weight"].max, 3);
+}
+
+TEST_F(Modules, CountATiedParameterOnceUnderTheirName) {
+  module.register_parameter("tied",
+                            add_parameter(module, "first", at::ones(1), at::full({1}, 3.0)));
+  log_module(log, module, 1, {.name = "gen", .histograms = true});
+  EXPECT_EQ(log.flush(1).result()["grad_norm/gen"].value, 3);
+  log.close();
+  EXPECT_THAT(histograms->by_name,
+              ElementsAre(Key("Gradients/gen.first"), Key("Parameters/gen.first")));
+}
+
+TEST_F(Modules, TakeHalfSparseAndComplexGradients) {
+  add_parameter(module, "half", at::ones(4, at::kHalf), at::full({4}, 60000, at::kHalf));
+  const at::Tensor twice =
+      at::sparse_coo_tensor(at::zeros({1, 2}, at::kLong), at::full({2}, 20000.0), {5}, at::kFloat);
+  add_parameter(module, "embedding", at::ones(5), twice);
+  add_parameter(module, "complex", at::ones(1, at::kComplexDouble),
+                at::full({1}, c10::complex<double>(18000, 24000), at::kComplexDouble));
+  log_module(log, module, 10);
+  EXPECT_DOUBLE_EQ(log.flush(10).result()["grad_norm"].value, 130000);  // 12² + 4² + 3² = 13²
+}
+
+// tests/python/test_torch.py expects the same of the same gradients.
+TEST_F(Modules, HaveTheirNormTakenInFloat64) {
+  add_parameter(module, "huge", at::ones(2), at::tensor({0x3p100F, 0x4p100F}));
+  log_module(log, module, 1);
+  EXPECT_EQ(log.flush(1).result()["grad_norm"].value, 0x5p100);
+  module.parameters().front().mutable_grad() = at::ones(2);
+  log_module(log, module, 2);
+  EXPECT_DOUBLE_EQ(log.flush(2).result()["grad_norm"].value, std::sqrt(2.0));
+}
+
+TEST_F(Modules, WithoutGradientsWriteNoNorm) {
+  add_parameter(module, "weight", at::ones(2));
+  log_module(log, module, 1);
+  EXPECT_FALSE(log.flush(1).result().contains("grad_norm"));
+}
+
+TEST_F(Modules, UnderSpectralNormGiveBothNormsAndTheLargestSingularValue) {
+  at::manual_seed(0);
+  const at::Tensor weight = add_parameter(module, "weight_orig", at::randn({4, 3, 2, 2}));
+  const at::Tensor matrix = weight.detach().flatten(1);
+  const auto [u, singular_values, v] = at::linalg_svd(matrix, false);
+  module.register_buffer("weight_u", u.select(1, 0));
+  EXPECT_THAT([&] { weight_stats(module); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("has no weight_v")));
+  module.register_buffer("weight_v", v[0]);
+  EXPECT_EQ(weight_stats(module).grad_norm.item<double>(), 0);
+
+  weight.mutable_grad() = at::full_like(weight, 2);
+  const WeightStats stats = weight_stats(module);
+  EXPECT_NEAR(stats.grad_norm.item<double>(), std::sqrt(4 * 48), 1e-4);
+  EXPECT_NEAR(stats.weight_norm.item<double>(), singular_values.norm().item<double>(), 1e-4);
+  EXPECT_NEAR(read(stats.sigma).value, singular_values[0].item<double>(), 1e-4);
+  EXPECT_FALSE(stats.sigma.requires_grad() || stats.weight_norm.requires_grad());
+  EXPECT_THROW(weight_stats(weight, v[0], u.select(1, 0)), std::invalid_argument);
+}
+
+/// Ranks are threads, with a real store on loopback.
+class C10d : public testing::Test {
+ protected:
+  [[nodiscard]] c10::intrusive_ptr<::c10d::Store> client() const {
+    return c10::make_intrusive<::c10d::TCPStore>(
+        "127.0.0.1", ::c10d::TCPStoreOptions{.port = server->getPort()});
+  }
+
+  static void on_ranks(int size, const std::function<void(int)>& body) {
+    std::vector<std::jthread> ranks;
+    ranks.reserve(size);
+    for (int rank = 0; rank < size; ++rank) ranks.emplace_back(body, rank);
+  }
+
+  static detail::Reduction all_reduce(Communicator& communicator, detail::Reduction operands) {
+    communicator.start(std::move(operands));
+    while (!communicator.wait(10ms)) {
+    }
+    return communicator.finish();
+  }
+
+  /// Two ranks that have met, for one thread to drive.
+  std::array<std::shared_ptr<Communicator>, 2> pair() {
+    std::array<std::shared_ptr<Communicator>, 2> ranks;
+    on_ranks(2, [&](int rank) { ranks.at(rank) = c10d(client(), rank, 2); });
+    return ranks;
+  }
+
+  c10::intrusive_ptr<::c10d::TCPStore> server = c10::make_intrusive<::c10d::TCPStore>(
+      "127.0.0.1", ::c10d::TCPStoreOptions{.port = 0, .isServer = true});
+};
+
+TEST_F(C10d, AddsAndTakesMaximaOnAnyNumberOfRanksAndLeavesNoKey) {
+  const std::int64_t keys = server->getNumKeys();
+  for (const int size : {1, 2, 5, 6, 23}) {
+    on_ranks(size, [&](int rank) {
+      const auto communicator = c10d(client(), rank, size);
+      for (const double round : {1, 2, 3}) {
+        const auto result =
+            all_reduce(*communicator, {{round, 1.0 * rank}, {round * rank, -1.0 - rank}});
+        EXPECT_THAT(result.sums, ElementsAre(round * size, size * (size - 1) / 2));
+        EXPECT_THAT(result.maxima, ElementsAre(round * (size - 1), -1));
+        EXPECT_THAT(all_reduce(*communicator, {}).sums, ElementsAre());
+      }
+    });
+  }
+  EXPECT_EQ(server->getNumKeys(), keys);
+}
+
+TEST_F(C10d, CarriesMoreThanAStoreTakesInOneValue) {
+  on_ranks(2, [&](int rank) {
+    const std::vector<double> mine(700'000, rank + 1);
+    const auto result = all_reduce(*c10d(client(), rank, 2), {mine, mine});
+    EXPECT_TRUE(result.sums == std::vector<double>(mine.size(), 3));
+    EXPECT_TRUE(result.maxima == std::vector<double>(mine.size(), 2));
+  });
+}
+
+TEST_F(C10d, KeepsTwoLoggersAndAWaitingTrainerApartAndOutlivesTheGroup) {
+  on_ranks(4, [&](int rank) {
+    const auto store = client();
+    auto group = c10::make_intrusive<::c10d::ProcessGroup>(store, rank, 4);
+    Logger first(quiet(), c10d(*group));
+    Logger second(quiet(), c10d(*group));
+    group.reset();
+    const std::jthread trainer([&] { store->wait({"trainer"}); });
+    first.write("x", rank);
+    second.write("x", 10 * rank);
+    const Flush flush = first.flush(1);
+    EXPECT_EQ(second.flush(1).result()["x"].value, 15);
+    EXPECT_EQ(flush.result()["x"].value, 1.5);
+    first.close();
+    second.close();
+    if (rank == 0) server->set("trainer", std::vector<std::uint8_t>{1});
+  });
+}
+
+TEST_F(C10d, CountsReplicatedParametersOnceAndMergesShards) {
+  const auto histograms = std::make_shared<Histograms>();
+  on_ranks(4, [&](int rank) {
+    Logger log(quiet({histograms}), c10d(client(), rank, 4));
+    torch::nn::Module module;
+    add_parameter(module, "w", at::ones(4), at::ones(4));
+    log_module(log, module, 1, {.histograms = true});
+    log_module(log, module, 1, {.name = "shard", .histograms = true, .replicated = false});
+    EXPECT_EQ(log.flush(1).result()["grad_norm"].value, 2);
+    log.close();
+  });
+  EXPECT_EQ(histograms->by_name["Parameters/w"].count, 4);
+  EXPECT_EQ(histograms->by_name["Parameters/shard.w"].count, 16);
+}
+
+TEST_F(C10d, NamesAMissingRankAndIgnoresWhatEarlierAttemptsLeft) {
+  for (const int rank : {1, 0, 2}) {
+    EXPECT_THAT([&] { c10d(client(), rank, 3, 20ms); },
+                ThrowsMessage<std::runtime_error>(HasSubstr(rank == 0 ? "rank 1" : "rank 0")));
+  }
+  on_ranks(3, [&](int rank) {
+    EXPECT_THAT(all_reduce(*c10d(client(), rank, 3), {{1}}).sums, ElementsAre(3));
+  });
+}
+
+TEST_F(C10d, GivesUpAnAllReduceThatAPeerNeverJoins) {
+  const auto ranks = pair();
+  ranks[0]->start({{1}});
+  EXPECT_FALSE(ranks[0]->wait(20ms));
+}
+
+TEST_F(C10d, FailsWhenTheStoreIsGone) {
+  const auto ranks = pair();
+  server.reset();
+  EXPECT_THROW(all_reduce(*ranks[1], {{1}}), detail::TransportError);
+}
+
+TEST_F(C10d, RefusesBadArguments) {
+  EXPECT_THROW(c10d(client(), 2, 2), std::invalid_argument);
+  EXPECT_THROW(c10d(client(), 0, 2, 0s), std::invalid_argument);
+  EXPECT_THROW(c10d(::c10d::ProcessGroup(0, 2)), std::invalid_argument);
+}
+
+// test_launched.py starts these, each in an environment of its own.
+
+TEST(Launched, AloneIsOneProcess) { EXPECT_EQ(c10d_from_env(), nullptr); }
+
+TEST(Launched, WithoutAnAddressIsAnError) {
+  EXPECT_THAT([] { c10d_from_env(); }, ThrowsMessage<std::runtime_error>(HasSubstr("MASTER_PORT")));
+}
+
+TEST(Launched, TwoLoggersInTurnFindFourRanks) {
+  for (int turn = 0; turn < 2; ++turn) {
+    Logger log(quiet(), c10d_from_env());
+    log.write("rank", log.rank());
+    EXPECT_EQ(log.flush(1).result()["rank"].value, 1.5);
+    log.close();
+  }
+}
+
+TEST(Launched, ResumesAfterARankDiesInAnAllReduce) {
+  const char* restarts = std::getenv("TORCHELASTIC_RESTART_COUNT");
+  const bool resumed = restarts != nullptr && restarts != std::string("0");
+  Logger log({.dir = "run", .resume_step = resumed ? std::optional(1) : std::nullopt},
+             c10d_from_env());
+  for (int step = resumed ? 2 : 1; step <= 3; ++step) {
+    if (!resumed && step == 3 && log.rank() == 2) std::_Exit(1);
+    log.write("x", (resumed ? 100 : 0) + 10 * step + log.rank());
+    EXPECT_FALSE(log.flush(step).result().partial);
+  }
+  log.close();
+}
+
+}  // namespace
+}  // namespace rankmeter
