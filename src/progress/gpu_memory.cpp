@@ -22,7 +22,9 @@ GpuMemoryProbe::GpuMemoryProbe(const Options& options, const DeviceBackend& back
 }
 
 GpuMemoryProbe::~GpuMemoryProbe() {
-  if (worker_.stop(after(exit_grace))) return;
+  // The other ranks may be counting their own grace, so a call that hangs gets no second one.
+  const bool unanswered = answer_.valid() && !answered_by(SteadyTime());
+  if (worker_.stop(after(exit_grace, unanswered ? asked_ : steady_now()))) return;
   ++diagnostics_->sink_errors;
   diagnostics_->warn("gpu_memory is stuck, and was left behind");
 }
@@ -45,10 +47,8 @@ GpuMemory GpuMemoryProbe::read() {
 }
 
 GpuMemory GpuMemoryProbe::ask_allocator(int device) {
-  const auto answered = [&](SteadyTime deadline) {
-    return answer_.wait_until(deadline) == std::future_status::ready;
-  };
-  if (answer_.valid() && !answered(SteadyTime())) return {};
+  if (answer_.valid() && !answered_by(SteadyTime())) return {};
+  asked_ = steady_now();
   auto answer = std::make_shared<std::promise<GpuMemory>>();
   answer_ = answer->get_future();
   worker_.push([answer, device, allocator = allocator_, diagnostics = diagnostics_,
@@ -66,7 +66,11 @@ GpuMemory GpuMemoryProbe::ask_allocator(int device) {
     }
     answer->set_value(figures);
   });
-  return answered(after(timeout_)) ? answer_.get() : GpuMemory{};
+  return answered_by(after(timeout_, asked_)) ? answer_.get() : GpuMemory{};
+}
+
+bool GpuMemoryProbe::answered_by(SteadyTime deadline) const {
+  return answer_.wait_until(deadline) == std::future_status::ready;
 }
 
 }  // namespace rankmeter::detail

@@ -27,6 +27,7 @@ class GpuMemoryProbe {
  private:
   /// Empty if the call fails or is late, or an earlier one has still not ended.
   GpuMemory ask_allocator(int device);
+  [[nodiscard]] bool answered_by(SteadyTime deadline) const;
 
   DeviceLink& device_;
   std::shared_ptr<Diagnostics> diagnostics_;
@@ -34,6 +35,7 @@ class GpuMemoryProbe {
   Seconds timeout_;
   void (*ignore_captures_)();
   std::shared_ptr<const std::function<GpuMemory(int)>> allocator_;  // Null if there is none.
+  SteadyTime asked_;
   std::future<GpuMemory> answer_;
   Worker worker_{"rankmeter-mem"};
 };

@@ -23,6 +23,21 @@ TEST(GpuMemoryProbe, ACallbackThatHangsDelaysOneReportAndNoStep) {
   log.close();
 }
 
+TEST(GpuMemoryProbe, ACallbackThatStillHangsAtTheCloseIsLeftBehind) {
+  ThreadRanks job(1);
+  std::promise<void> released;
+  Logger log = job.open(0, {.timeout = 1s, .gpu_memory = [gate = released.get_future().share()] {
+                              gate.wait();
+                              return GpuMemory{};
+                            }});
+  log.write("x", 1);
+  const Flush last = log.flush(1);
+  log.close();
+  EXPECT_EQ(last.result()["x"].value, 1);
+  EXPECT_EQ(log.health().sink_errors, 1);
+  EXPECT_EQ(job.warnings_with("gpu_memory is stuck"), 1);
+}
+
 TEST(GpuMemoryProbe, ACallbackThatThrowsIsWarnedOfOnceAndAskedAgain) {
   ThreadRanks job(1);
   Logger log = job.open(0, {.gpu_memory = [calls = 0]() mutable {
