@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "rankmeter/report.hpp"
+
 namespace rankmeter::detail {
 namespace {
 
@@ -32,14 +34,15 @@ double value_over_ranks(Kind kind, wire::PackedRow row) {
   return none;
 }
 
-double value_over_windows(Kind kind, double earlier, double later, double later_share) {
+double value_over_windows(const Reading& earlier, const Reading& later) {
+  const double later_share = later.weight / (earlier.weight + later.weight);
   // clang-format off
-  switch (kind) {
-    case Kind::mean: return std::lerp(earlier, later, later_share);
-    case Kind::sum:  return earlier + later;
-    case Kind::min:  return std::min(earlier, later);
-    case Kind::max:  return std::max(earlier, later);
-    case Kind::last: return later;
+  switch (later.kind) {
+    case Kind::mean: return std::lerp(earlier.value, later.value, later_share);
+    case Kind::sum:  return earlier.value + later.value;
+    case Kind::min:  return std::min(earlier.value, later.value);
+    case Kind::max:  return std::max(earlier.value, later.value);
+    case Kind::last: return later.value;
   }
   // clang-format on
   return none;

@@ -9,6 +9,10 @@
 #include "kernels/common/row.hpp"
 #include "rankmeter/types.hpp"
 
+namespace rankmeter {
+struct Reading;
+}  // namespace rankmeter
+
 namespace rankmeter::detail {
 
 struct KindTraits {
@@ -65,7 +69,8 @@ RANKMETER_HOST_DEVICE inline double own_value(Kind kind, const Row& row) {
 /// overflowed.
 double value_over_ranks(Kind kind, wire::PackedRow row);
 
-/// The value that one window over two would have had. The later one has that share of the weight.
-double value_over_windows(Kind kind, double earlier, double later, double later_share);
+/// The value that one window over both would have had. Each has a finite value, and its weight,
+/// count and extremes.
+double value_over_windows(const Reading& earlier, const Reading& later);
 
 }  // namespace rankmeter::detail

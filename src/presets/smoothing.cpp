@@ -10,12 +10,11 @@ namespace rankmeter::detail::presets {
 
 void Tally::add(const Reading& reading) {
   if (!std::isfinite(reading.value)) return;
-  weight_ += reading.weight;
-  if (std::isnan(value_)) {
-    value_ = reading.value;
-    return;
-  }
-  value_ = value_over_windows(reading.kind, value_, reading.value, reading.weight / weight_);
+  joined_.value = std::isnan(joined_.value) ? reading.value : value_over_windows(joined_, reading);
+  joined_.weight += reading.weight;
+  joined_.count += reading.count;
+  joined_.min = std::fmin(joined_.min, reading.min);
+  joined_.max = std::fmax(joined_.max, reading.max);
 }
 
 void RecentSteps::add(std::int64_t step, const Reading& reading, std::int64_t steps) {

@@ -18,11 +18,10 @@ class Tally {
  public:
   void add(const Reading& reading);
   /// NaN if there was no finite value.
-  [[nodiscard]] double value() const { return value_; }
+  [[nodiscard]] double value() const { return joined_.value; }
 
  private:
-  double value_ = Reading::none;
-  double weight_ = 0;
+  Reading joined_;
 };
 
 /// One meter's windows within its latest few steps.

@@ -31,13 +31,11 @@ TEST_F(OneProcess, EveryKindJoinsTwoWindowsIntoWhatOneWouldHaveHad) {
       return log.flush(++step).result()[meter.name()];
     };
     const Reading earlier = window({1, 9, 2});
-    const Reading later = window({8});
-    const Reading both = window({1, 9, 2, 8});
-    EXPECT_EQ(
-        detail::value_over_windows(kind, earlier.value, later.value, later.weight / both.weight),
-        both.value)
-        << meter.name();
-    EXPECT_EQ(both.max_rank_value, both.value) << meter.name();  // The one rank's own value.
+    const Reading later = window({12});
+    const Reading both = window({1, 9, 2, 12});
+    EXPECT_DOUBLE_EQ(detail::value_over_windows(earlier, later), both.value) << meter.name();
+    // The one rank's own value.
+    EXPECT_EQ(both.max_rank_value, static_cast<float>(both.value)) << meter.name();
   }
 }
 

@@ -9,6 +9,7 @@
 #include <random>
 #include <set>
 
+#include "meters/kinds.hpp"
 #include "support/memory.hpp"
 
 namespace rankmeter::testing {
@@ -135,7 +136,8 @@ class Workload {
   int below(int end) { return static_cast<int>(random_() % static_cast<unsigned>(end)); }
 
   static MeterOptions options_of(int meter) {
-    return {.kind = static_cast<Kind>(meter % 5), .reduce = meter % 7 != 6};
+    return {.kind = static_cast<Kind>(static_cast<std::size_t>(meter) % detail::kind_count),
+            .reduce = meter % 7 != 6};
   }
 
   void write(std::int64_t step, int meters) {
@@ -150,7 +152,7 @@ class Workload {
     if (form <= 3 && !write.values.empty() && below(8) == 0) {
       write.values.back() = std::array{std::nan(""), HUGE_VAL, -HUGE_VAL}.at(random_() % 3);
     }
-    const bool weighted = options.kind <= Kind::sum && below(2) == 0;
+    const bool weighted = detail::traits_of(options.kind).weighted && below(2) == 0;
     if (weighted) write.weight = below(5) * 0.5;
     const bool weight_is_placed = weighted && below(2) == 0;
     const bool resets = below(20) == 0;
