@@ -41,6 +41,10 @@ case ${1-} in
     fi
     preset=dev
     targets=(--target "tests.$part")
+    # Tests of whole jobs may use anything that is built.
+    if [[ $part == gpu || ($part != contract && -d $root/tests/end_to_end/$part) ]]; then
+      preset="test" targets=()
+    fi
     set -- --label-regex "^$part\$" "${@:3}"
     ;;
   *) preset="test" ;;

@@ -1,50 +1,16 @@
 #include "options.hpp"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/variant.h>
-#include <nanobind/stl/vector.h>
 
 #include <utility>
 
 #include "arguments.hpp"
 #include "interpreter.hpp"
+#include "python_sink.hpp"
 
 namespace rankmeter::python {
 namespace {
-
-/// Calls the methods that a `rankmeter.Sink` overrides. For the others it never takes the GIL.
-class PythonSink final : public Sink {
- public:
-  explicit PythonSink(const nb::dict& methods) {
-    for (const auto [name, method] : methods) {
-      methods_.emplace(to_text(name, "a method's name"), method);
-    }
-  }
-
-  void on_report(const Report& report) override { call("on_report", report); }
-  void on_alerts(const std::vector<Alert>& alerts) override { call("on_alerts", alerts); }
-  void on_slow_rank(const SlowRank& slow) override { call("on_slow_rank", slow); }
-  void on_scalar(const Scalar& scalar) override { call("on_scalar", scalar); }
-  void on_histogram(const Histogram& histogram) override { call("on_histogram", histogram); }
-  void on_image(const Image& image) override { call("on_image", image); }
-  void on_text(const Text& text) override { call("on_text", text); }
-  void on_hparams(const HParams& values) override { call("on_hparams", values); }
-  void on_close(const Progress& progress) override { call("on_close", progress); }
-  void flush() override { call("flush"); }
-  void sync() override { call("sync"); }
-
- private:
-  template <typename... Arguments>
-  void call(std::string_view name, const Arguments&... arguments) const {
-    if (const auto method = methods_.find(name); method != methods_.end()) {
-      method->second(arguments...);
-    }
-  }
-
-  std::map<std::string, Callback<>, std::less<>> methods_;
-};
 
 template <typename T>
 T to(nb::handle object, std::string_view what, std::string_view expected) {

@@ -23,14 +23,14 @@
 namespace rankmeter::detail {
 
 /// A thread may take a mutex only if all that it holds stand earlier here. Builds with assertions
-/// check that. docs/architecture.md says what each one guards.
+/// check that.
 enum class LockOrder : std::uint8_t {
-  steps,
-  device_link,
-  device,
-  sink_group,
-  leaf,     ///< No mutex is taken under one of these, but for the last.
-  process,  ///< Taken by `fork` and `exit`, which a signal handler may call at any moment.
+  steps,        ///< The step counter and the flow of windows.
+  device_link,  ///< Opening the device, and giving it up.
+  device,       ///< The device's buffers and launches.
+  sink_group,   ///< The list of sinks.
+  leaf,         ///< No mutex is taken under one of these, but for the last.
+  process,      ///< Taken by `fork` and `exit`, which a signal handler may call at any moment.
 };
 
 class RANKMETER_LOCKING(capability("mutex")) Mutex {

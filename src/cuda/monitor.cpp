@@ -7,12 +7,12 @@ namespace rankmeter::detail::cuda {
 
 class Monitor::Running final : public DeviceTimer {
  public:
-  Running(std::shared_ptr<Monitor> owner, Timing timing, cudaStream_t stream)
+  Running(std::shared_ptr<Monitor> owner, TimerEvents timing, cudaStream_t stream)
       : owner_(std::move(owner)), timing_(std::move(timing)), stream_(stream) {}
 
   void stop() override {
     const Scope scope(owner_->context_);
-    std::optional<Timing> timing = std::exchange(timing_, std::nullopt);
+    std::optional<TimerEvents> timing = std::exchange(timing_, std::nullopt);
     if (!timing) return;
     refuse_capture(stream_, "stop a timer");  // An event in a graph must never be queried.
     timing->end.record(stream_);
@@ -22,7 +22,7 @@ class Monitor::Running final : public DeviceTimer {
 
  private:
   std::shared_ptr<Monitor> owner_;
-  std::optional<Timing> timing_;
+  std::optional<TimerEvents> timing_;
   cudaStream_t stream_;
 };
 
@@ -30,7 +30,7 @@ std::unique_ptr<DeviceTimer> Monitor::start_timer(Slot slot, Stream stream) {
   const Scope scope(context_);
   const Lock lock(mutex_);
   if (spare_.empty()) spare_.emplace_back();
-  Timing timing = std::move(spare_.back());
+  TimerEvents timing = std::move(spare_.back());
   spare_.pop_back();
   timing.slot = slot;
   try {
@@ -52,7 +52,7 @@ std::vector<DeviceTime> Monitor::finished_timers() {
   if (stopped_.empty()) return {};
   const Scope scope(context_);
   std::vector<DeviceTime> times;
-  for (Timing& timing : std::exchange(stopped_, {})) {
+  for (TimerEvents& timing : std::exchange(stopped_, {})) {
     if (!timing.end.done()) {
       stopped_.push_back(std::move(timing));
       continue;

@@ -22,7 +22,7 @@ class Monitor final : public DeviceMonitor, public std::enable_shared_from_this<
 
  private:
   class Running;
-  struct Timing {
+  struct TimerEvents {
     Slot slot = 0;
     Event begin{cudaEventDefault};
     Event end{cudaEventDefault};
@@ -30,8 +30,8 @@ class Monitor final : public DeviceMonitor, public std::enable_shared_from_this<
 
   Context context_;
   Mutex mutex_;
-  std::vector<Timing> stopped_ RANKMETER_GUARDED_BY(mutex_);
-  std::vector<Timing> spare_ RANKMETER_GUARDED_BY(mutex_);
+  std::vector<TimerEvents> stopped_ RANKMETER_GUARDED_BY(mutex_);
+  std::vector<TimerEvents> spare_ RANKMETER_GUARDED_BY(mutex_);
 };
 
 }  // namespace rankmeter::detail::cuda

@@ -32,7 +32,7 @@ class SinkGroup {
   /// Waits, `timeout` at most, until what was sent has been flushed.
   void drain(Seconds timeout);
   /// Waits, `timeout` at most, until what was sent has been synced, and lets go of the sinks. A
-  /// process that is `leaving` waits only for sinks that get on, and not for long.
+  /// process that is `leaving` waits only for sinks that make progress, and not for long.
   void close(const Progress& progress, Seconds timeout, bool leaving);
 
  private:

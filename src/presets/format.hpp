@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "rankmeter/options.hpp"
@@ -17,7 +19,9 @@ struct Page {
   };
 
   /// Adds a TensorBoard point, if the value is finite.
-  void plot(std::string tag, std::int64_t step, double value);
+  void plot(std::string tag, std::int64_t step, double value) {
+    if (std::isfinite(value)) scalars.push_back({std::move(tag), step, time, value});
+  }
 
   double time = 0;                   ///< In seconds since 1970.
   std::vector<std::string> lines{};  ///< For the console, without their prefix.

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <stdexcept>
 
 #include "presets/core_pytorch_utils/preset.hpp"
+#include "presets/format.hpp"
 #include "presets/imaginaire/preset.hpp"
 #include "presets/mmf/preset.hpp"
 #include "presets/vissl/preset.hpp"
@@ -65,6 +67,11 @@ const Definition& definition_of(const Preset& preset) {
   refuse_unread(definition, preset.options);
   if (definition.check != nullptr) definition.check(preset.options);
   return definition;
+}
+
+std::unique_ptr<Format> make_format(const Options& options) {
+  assert(options.preset);
+  return definition_of(*options.preset).make_format(options);
 }
 
 Pacing pacing_of(const Options& options) {

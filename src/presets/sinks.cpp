@@ -132,7 +132,7 @@ SinkList open_preset_sinks(const Options& options, const std::shared_ptr<Folder>
 SinkSetup sink_setup(const Options& options) {
   if (!options.preset) return {};
   return {.first_step = definition_of(*options.preset).first_step,
-          .open_displays = open_preset_sinks};
+          .open_preset_sinks = open_preset_sinks};
 }
 
 }  // namespace rankmeter::detail::presets

@@ -15,20 +15,25 @@
 namespace rankmeter::detail {
 namespace {
 
+bool wants_files(const Options& options) {
+  return !options.dir.empty() && (options.tensorboard || options.jsonl);
+}
+
 /// `folder` is null if no files are wanted.
 SinkList built_in_sinks(const Options& options, const std::shared_ptr<Folder>& folder,
                         const SinkSetup& setup) {
   SinkList sinks;
-  if (setup.open_displays) {
-    sinks = setup.open_displays(options, folder);
+  if (setup.open_preset_sinks) {
+    sinks = setup.open_preset_sinks(options, folder);
   } else {
     if (folder && options.tensorboard) {
       sinks.push_back(std::make_shared<TensorBoardSink>(folder, options));
     }
     if (options.console) sinks.push_back(std::make_shared<ConsoleSink>());
   }
-  if (folder && options.jsonl)
+  if (folder && options.jsonl) {
     sinks.push_back(std::make_shared<JsonlSink>(folder, options, setup.first_step));
+  }
   return sinks;
 }
 
@@ -43,7 +48,7 @@ bool holds_a_run(const Folder& folder) {
 SinkList open_sinks(const Options& options, std::shared_ptr<Diagnostics> diagnostics,
                     const SinkSetup& setup) try {
   std::shared_ptr<Folder> folder;
-  if (!options.dir.empty() && (options.tensorboard || options.jsonl)) {
+  if (wants_files(options)) {
     folder = std::make_shared<Folder>(options.dir, std::move(diagnostics), setup.storage);
   }
   const bool reused = folder && setup.warn_of_reuse && !options.resume_step && holds_a_run(*folder);

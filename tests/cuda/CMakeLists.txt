@@ -61,5 +61,6 @@ rankmeter_test_program(print_device_buckets SOURCES print_device_buckets.cpp
 rankmeter_pytest(cuda.numpy ../kernels/test_buckets.py
                  ENVIRONMENT RANKMETER_TEST_JOB=print_device_buckets)
 if(RANKMETER_WITH_CUDA)
-  rankmeter_pytest(cuda.architectures test_architectures.py ENVIRONMENT NVCC=${CMAKE_CUDA_COMPILER})
+  rankmeter_pytest(cuda.architectures test_architectures.py ENVIRONMENT NVCC=${CMAKE_CUDA_COMPILER}
+                   RANKMETER_CUDA_LIBRARY=$<TARGET_FILE:rankmeter_cuda>)
 endif()

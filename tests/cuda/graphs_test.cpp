@@ -79,7 +79,7 @@ TEST_F(Graphs, AReplayIsTheLastWriteWhenItComesLast) {
   EXPECT_EQ(log.flush(3).result()["x"].value, 9);
 }
 
-TEST_F(Graphs, LargeTensorsAreReplayedSideBySideWithOtherWrites) {
+TEST_F(Graphs, TensorsOfManyBlocksAreReplayedSideBySideWithOtherWrites) {
   const Tensor<float> ones(std::vector<float>(1100, 1));
   const Tensor<float> twos(std::vector<float>(1100, 2));
   const Meter replayed = log.meter("replayed");

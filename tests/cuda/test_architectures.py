@@ -8,7 +8,7 @@ from pathlib import Path
 import triton
 
 CUOBJDUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
-LIBRARY = Path(os.environ["RANKMETER_BUILD"]) / "src/cuda/librankmeter_cuda.a"
+LIBRARY = os.environ["RANKMETER_CUDA_LIBRARY"]
 
 
 def cards(*command):

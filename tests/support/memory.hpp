@@ -1,4 +1,4 @@
-// Where a test's values live. The suites in tests/contract are linked once with each
+// Where a test's values live. The contract tests are linked once with each
 // implementation: host memory, and a CUDA device's, emulated or real.
 #pragma once
 

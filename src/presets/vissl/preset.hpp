@@ -5,7 +5,7 @@
 
 namespace rankmeter::detail::presets {
 
-const Definition& vissl();
+inline const Definition& vissl();
 std::unique_ptr<Format> vissl_format(const Options& options);
 
 class VisslSchedule final : public PresetSchedule {
@@ -19,5 +19,15 @@ class VisslSchedule final : public PresetSchedule {
   /// A line shows its own step's values.
   [[nodiscard]] bool cuts_extra(std::int64_t step) const override { return logs(step + 1); }
 };
+
+inline const Definition& vissl() {
+  static constexpr Definition definition{.name = "vissl",
+                                         .periods = {.every = 10, .histograms_every = 310},
+                                         .first_step = 0,
+                                         .settings = {"window", "batch_size"},
+                                         .make_schedule = make_schedule<VisslSchedule>,
+                                         .make_format = vissl_format};
+  return definition;
+}
 
 }  // namespace rankmeter::detail::presets

@@ -87,16 +87,18 @@ def ci(tmp_path, tests, succeeds):
     return run(tmp_path / ".ci/run", succeeds=succeeds)
 
 
-FLAKY = "test -f tried || { touch tried; echo first failure; exit 1; }"
+FLAKY = "echo try >>tries; test -f tried || { touch tried; echo first failure; exit 1; }"
 
 
-def test_ci_prints_and_names_a_test_that_passes_at_the_second_try(tmp_path):
-    output = ci(tmp_path, {"good": "true", "flaky": FLAKY}, succeeds=True)
-    assert "first failure" in output
-    assert output.endswith("Passed only at the second try: flaky\n")
-
-
-def test_ci_fails_for_a_test_that_fails_twice_and_still_lints(tmp_path):
-    output = ci(tmp_path, {"bad": "false", "flaky": FLAKY}, succeeds=False)
+def test_ci_passes_when_every_stage_does(tmp_path):
+    output = ci(tmp_path, {"good": "true"}, succeeds=True)
     assert "linted" in output
-    assert output.endswith("Passed only at the second try: flaky\nFailed: tests\n")
+    assert "Failed:" not in output
+
+
+def test_ci_fails_for_a_test_that_would_pass_a_second_time_and_still_lints(tmp_path):
+    output = ci(tmp_path, {"good": "true", "flaky": FLAKY}, succeeds=False)
+    assert "first failure" in output
+    assert (tmp_path / "build/test/tries").read_text() == "try\n"
+    assert "linted" in output
+    assert output.endswith("Failed: tests\n")

@@ -5,14 +5,12 @@ import ctypes
 import faulthandler
 import os
 import sys
-from pathlib import Path
 
 import launching
 import torch
 import torch.distributed as dist
 from end_to_end.torch_cuda import kernels_on_cpu
 
-HERE = Path(__file__).resolve().parent
 emulator = ctypes.CDLL(None)
 EMULATED = hasattr(emulator, "emulator_thread_calls")
 
@@ -86,4 +84,4 @@ def run_module(module, *arguments, ranks=None, **options):
     launcher = [*torchrun, "--nproc-per-node", ranks] if ranks else []
     path = options.pop("PYTHONPATH", os.environ["PYTHONPATH"])
     command = [sys.executable, *launcher, "-m", f"end_to_end.torch_cuda.{module}", *arguments]
-    return launching.run(*command, PYTHONPATH=f"{path}:{HERE.parent}", **options)
+    return launching.run(*command, PYTHONPATH=f"{path}:{launching.ROOT / 'tests'}", **options)
