@@ -57,7 +57,10 @@ install_cuda
 use_compiler_cache "$root"
 settings=(-DPython_EXECUTABLE="$venv/bin/python")
 if command -v ccache >/dev/null; then settings+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER"=ccache"); fi
-if command -v mold >/dev/null; then settings+=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold); fi
+# Debian's mold may begin RELRO on a page that is not mapped, and such a program cannot be loaded.
+if command -v mold >/dev/null; then
+  settings+=("-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -Wl,-z,norelro")
+fi
 
 cd "$root"
 # The quick build configures itself again when it must.
