@@ -8,6 +8,7 @@ option(RANKMETER_BENCHMARKS "Build the benchmarks" OFF)
 option(RANKMETER_TESTS "Build the tests" OFF)
 option(RANKMETER_INSTALL "Install the libraries and their CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(RANKMETER_WERROR "Make compiler warnings errors" OFF)
+option(RANKMETER_PRECOMPILE "Precompile the standard headers, which speeds up rebuilds" OFF)
 set(RANKMETER_SANITIZE "" CACHE STRING "Sanitizers for host code: address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

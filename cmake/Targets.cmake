@@ -33,6 +33,14 @@ function(rankmeter_executable target)
   rankmeter_configure(${target})
 endfunction()
 
+# For a target that uses fmt. These headers take half the time of an unoptimised compilation.
+function(rankmeter_precompile target)
+  if(RANKMETER_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <functional>
+                              <future> <map> <memory> <string> <variant> <vector> <fmt/format.h>)
+  endif()
+endfunction()
+
 # rankmeter_folder(folder [SOURCES file...] [USES folder...] [LIBRARIES library...])
 #
 # Makes a folder's target, such as rankmeter.window or rankmeter.kernels.cpu, by default from all its
@@ -47,6 +55,9 @@ function(rankmeter_folder folder)
   add_library(${target} OBJECT ${arg_SOURCES})
   rankmeter_configure(${target})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
+  if(fmt::fmt IN_LIST arg_LIBRARIES)
+    rankmeter_precompile(${target})
+  endif()
   foreach(used IN LISTS arg_USES)
     rankmeter_folder_target(used_target ${used})
     if(NOT TARGET ${used_target})

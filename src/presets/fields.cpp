@@ -23,7 +23,7 @@ char32_t take_code_point(std::string_view& text) {
 }
 
 /// A JSON string in ASCII alone, which is how Python writes one.
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
   constexpr std::string_view special = "\"\\\b\f\n\r\t";
   constexpr std::string_view letters = "\"\\bfnrt";
   std::string json = "\"";
@@ -50,7 +50,7 @@ void Fields::add(std::string key, std::string text, std::string json) {
 }
 
 void Fields::add_text(std::string key, std::string_view text) {
-  add(std::move(key), printable(text), quoted(text));
+  add(std::move(key), printable(text), json_string(text));
 }
 
 void Fields::add_integer(std::string key, std::int64_t value) {
@@ -78,7 +78,7 @@ std::string Fields::text(std::string_view separator) const {
 std::string Fields::json() const {
   std::string line;
   for (const Field& field : fields_) {
-    line += fmt::format("{}{}: {}", line.empty() ? "" : ", ", quoted(field.key), field.json);
+    line += fmt::format("{}{}: {}", line.empty() ? "" : ", ", json_string(field.key), field.json);
   }
   return '{' + line + '}';
 }

@@ -5,11 +5,17 @@
 find_package(CUDAToolkit QUIET)
 
 # The library with its CUDA side on the emulator. Link it in place of rankmeter::rankmeter.
-set(host_side ${RANKMETER_CUDA_HOST_SOURCES})
-if(RANKMETER_WITH_CUDA)
-  set(host_side $<TARGET_OBJECTS:rankmeter.cuda>)
+set(host_side rankmeter.cuda)
+if(NOT RANKMETER_WITH_CUDA)
+  set(host_side rankmeter_cuda_host_side)
+  add_library(${host_side} OBJECT ${RANKMETER_CUDA_HOST_SOURCES})
+  rankmeter_configure(${host_side})
+  rankmeter_precompile(${host_side})
+  target_include_directories(${host_side} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(${host_side} PRIVATE fmt::fmt)
 endif()
-rankmeter_library(rankmeter_emulated $<TARGET_OBJECTS:rankmeter.runtime> ${host_side})
+rankmeter_library(rankmeter_emulated $<TARGET_OBJECTS:rankmeter.runtime>
+                  $<TARGET_OBJECTS:${host_side}>)
 rankmeter_emulated_sources(rankmeter_emulated ${RANKMETER_CUDA_KERNELS})
 target_link_libraries(rankmeter_emulated PRIVATE rankmeter_sinks rankmeter_core fmt::fmt)
 
