@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <type_traits>
 
 #include "bindings.hpp"
@@ -93,7 +94,12 @@ class Callback {
     const WithGil gil;
     const nb::object result =
         invoke(function_.get(), nb::make_tuple<nb::rv_policy::copy>(arguments...));
-    if constexpr (!std::is_void_v<Result>) return nb::cast<Result>(result);
+    if constexpr (!std::is_void_v<Result>) {
+      if (nb::isinstance<Result>(result)) return nb::cast<Result>(result);
+      throw std::runtime_error(std::string("it must return a ") +
+                               nb::type_name(nb::type<Result>()).c_str() + ", not " +
+                               Py_TYPE(result.ptr())->tp_name);
+    }
   }
 
  private:

@@ -66,7 +66,14 @@ GpuMemory GpuMemoryProbe::ask_allocator(int device) {
     }
     answer->set_value(figures);
   });
-  return answered_by(after(timeout_, asked_)) ? answer_.get() : GpuMemory{};
+  if (answered_by(after(timeout_, asked_))) return answer_.get();
+  if (users_figures_) {  // The driver stands in for a framework's allocator.
+    diagnostics_->warn_once("gpu_memory late",
+                            fmt::format("gpu_memory did not answer within {:g} s. Reports lack "
+                                        "the GPU's memory use until it answers in time",
+                                        timeout_.count()));
+  }
+  return {};
 }
 
 bool GpuMemoryProbe::answered_by(SteadyTime deadline) const {

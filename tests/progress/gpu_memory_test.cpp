@@ -19,6 +19,7 @@ TEST(GpuMemoryProbe, ACallbackThatHangsDelaysOneReportAndNoStep) {
                    }});
   for (std::int64_t step = 1; step <= 300; ++step) log.step(step);
   EXPECT_FALSE(log.flush(300).result().progress.gpu_memory.used_bytes);
+  EXPECT_EQ(job.warnings_with("gpu_memory did not answer within 0.25 s"), 1);
   released.set_value();
   log.close();
 }

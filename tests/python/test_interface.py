@@ -317,6 +317,14 @@ def test_writes_from_many_threads_all_count(log):
     assert counts == {f"x{index}": 40 for index in range(20)} | {"large": 4 * large.size}
 
 
+@pytest.mark.parametrize(("result", "name"), [(None, "NoneType"), ({"used_bytes": 1}, "dict")])
+def test_gpu_memory_that_returns_another_type_is_told_what_to_return(capfd, result, name):
+    with quiet_logger(gpu_memory=lambda: result) as log:
+        log.write("x", 1)
+        assert log.flush(1).result()["x"].value == 1
+    assert f"must return a rankmeter.GpuMemory, not {name}" in capfd.readouterr().err
+
+
 def test_waiting_for_a_report_times_out_lets_python_run_and_heeds_signals():
     release = threading.Event()
 
