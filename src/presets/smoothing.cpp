@@ -10,6 +10,7 @@ namespace rankmeter::detail::presets {
 
 void Tally::add(const Reading& reading) {
   if (!std::isfinite(reading.value)) return;
+  joined_.kind = reading.kind;
   joined_.value = std::isnan(joined_.value) ? reading.value : value_over_windows(joined_, reading);
   joined_.weight += reading.weight;
   joined_.count += reading.count;

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <limits>
 #include <set>
 
 #include "support/one_process.hpp"
@@ -19,6 +21,18 @@ TEST(Kinds, EachHasANameOfItsOwn) {
 
 TEST_F(OneProcess, ANumberThatIsNoKindIsRefused) {
   refused("unknown kind", [&] { log.meter("x", {.kind = static_cast<Kind>(kind_count)}); });
+}
+
+TEST_F(OneProcess, NoKindMakesAnInfinityOfFiniteValues) {
+  constexpr double largest = std::numeric_limits<double>::max();
+  std::int64_t step = 0;
+  for (std::size_t i = 0; i < kind_count; ++i) {
+    const Meter meter = log.meter(detail::kind_names[i], {.kind = static_cast<Kind>(i)});
+    for (const double value : {-largest, largest, largest, largest}) meter.write(value);
+    const Reading reading = log.flush(++step).result()[meter.name()];
+    EXPECT_EQ(reading.count, 4) << meter.name();
+    EXPECT_FALSE(std::isinf(reading.value)) << meter.name();
+  }
 }
 
 TEST_F(OneProcess, EveryKindJoinsTwoWindowsIntoWhatOneWouldHaveHad) {

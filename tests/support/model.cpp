@@ -60,12 +60,16 @@ Reading reading_of(Kind kind, const std::vector<Write>& writes, int rank) {
     reading.count += std::ssize(finite);
     if (!finite.empty()) last = sum / static_cast<double>(finite.size());
   }
-  const std::map<Kind, double> by_kind = {{Kind::mean, total / reading.weight},
-                                          {Kind::sum, total},
-                                          {Kind::min, reading.min},
-                                          {Kind::max, reading.max},
-                                          {Kind::last, last}};
-  if (reading.count > 0) reading.value = by_kind.at(kind);
+  if (reading.count == 0) return reading;
+  // clang-format off
+  switch (kind) {
+    case Kind::mean: reading.value = total / reading.weight; break;
+    case Kind::sum:  reading.value = total;                  break;
+    case Kind::min:  reading.value = reading.min;            break;
+    case Kind::max:  reading.value = reading.max;            break;
+    case Kind::last: reading.value = last;                   break;
+  }
+  // clang-format on
   return reading;
 }
 
