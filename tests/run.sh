@@ -13,7 +13,11 @@ source "$(dirname "$0")/../launch/packages.sh"
 # part_of PATH: the folder of tests/ that mirrors a file or folder of src/, kernels/ or python/.
 part_of() {
   local path=$1
-  if [[ -e $path ]]; then path=$(realpath --relative-to "$root" "$path"); fi
+  if [[ -e $path ]]; then
+    path=$(realpath --relative-to "$root" "$path")
+  elif [[ $path == */* && ! -e $root/$path ]]; then
+    return 1
+  fi
   case $path in
     kernels/cuda*) path=cuda ;;
     src/comm/c10d*) path=torch ;;
@@ -21,7 +25,7 @@ part_of() {
   esac
   path=${path#src/} && path=${path#tests/} && path=${path#end_to_end/} && path=${path%%/*}
   [[ -f $root/tests/$path/CMakeLists.txt || -f $root/tests/end_to_end/$path/CMakeLists.txt ]] &&
-    [[ -n $path ]] && echo "$path"
+    [[ ! $path =~ ^(|\.+|end_to_end|support)$ ]] && echo "$path"
 }
 
 targets=()
@@ -36,7 +40,8 @@ case ${1-} in
     ;;
   --folder)
     if ! part=$(part_of "${2-}"); then
-      say "--folder takes a folder of src/ or tests/, or kernels or python, such as src/window"
+      say "--folder takes a folder of src/ or tests/, or kernels or python, such as src/window." \
+        "For include/ or tests/support, name a folder that uses what you changed."
       exit 2
     fi
     preset=dev
@@ -63,9 +68,12 @@ if command -v mold >/dev/null; then
 fi
 
 cd "$root"
-# The quick build configures itself again when it must.
-if [[ $preset != dev || ! -f build/dev/build.ninja ]]; then
+# Configuring takes seconds, so the quick build does it only when its settings have changed.
+configured=build/$preset/settings.txt
+wanted=$(cat CMakePresets.json && echo "${settings[@]}")
+if [[ $preset != dev || ! -f $configured || $(<"$configured") != "$wanted" ]]; then
   cmake --preset "$preset" "${settings[@]}"
+  echo "$wanted" >"$configured"
 fi
 cmake --build --preset "$preset" "${targets[@]}" --parallel "$(build_jobs)" || exit 1
 exec ctest --preset "$preset" --parallel "$(nproc)" "$@"

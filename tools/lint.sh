@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Checks the given files, or all that git does not ignore: clang-format and clang-tidy for C++,
-# ShellCheck for scripts, ruff for Python, and mypy for the Python package. The layout of the whole
-# tree is checked too.
+# Checks the given files and folders, or all that git does not ignore: clang-format and clang-tidy
+# for C++, ShellCheck for scripts, ruff for Python, and mypy for the Python package. The layout of
+# the whole tree is checked too.
 #
-#   tools/lint.sh [--quick] [FILE...]
+#   tools/lint.sh [--quick] [PATH...]
 #
 # --quick leaves out clang-tidy, which also checks the locks.
 # clang-tidy reads the build in $RANKMETER_BUILD, by default the one that tests/run.sh makes.
@@ -11,18 +11,25 @@ set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"
 
+quick=false
+paths=()
+for argument; do
+  if [[ $argument == --quick ]]; then
+    quick=true
+  elif [[ -e $argument ]]; then
+    paths+=("$(realpath -- "$argument")")
+  else
+    say "$argument is no file or folder. Use: tools/lint.sh [--quick] [PATH...]"
+    exit 2
+  fi
+done
+
 install_packages "${lint_packages[@]}"
 install_python
 
-quick=false
-if [[ ${1-} == --quick ]]; then quick=true && shift; fi
 build=$(realpath -m "${RANKMETER_BUILD:-$root/build/test}")
-if (($#)); then
-  listing=$(realpath -e --relative-to "$root" "$@")
-else
-  listing=$(git -C "$root" ls-files --cached --others --exclude-standard)
-fi
 cd "$root"
+listing=$(git --literal-pathspecs ls-files --cached --others --exclude-standard -- "${paths[@]}")
 
 failed=()
 # check NAME PATTERN COMMAND...: runs the command on the files that match, if any do.

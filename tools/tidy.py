@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-19"
 GCC_ONLY = ("--param", "-fsanitize=kernel-address")
+PRECOMPILED = "cmake_pch.hxx"
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,24 @@ class Command:
     flags: list[str]
 
 
+def without_precompiled_header(flags: list[str]) -> list[str]:
+    """Clang cannot read GCC's."""
+    for place, flag in enumerate(flags):
+        if flag.endswith(PRECOMPILED):
+            return flags[: place - 1] + flags[place + 1 :]  # It follows -include.
+    return flags
+
+
 def read_commands(build: Path) -> dict[Path, Command]:
     """The first C++ command for each source. A kernel is read as the emulator compiles it."""
     commands: dict[Path, Command] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiler, *flags = shlex.split(entry["command"])
         source = entry["file"]
-        if source.endswith(".cu"):
+        if source.endswith((".cu", PRECOMPILED + ".cxx")):
             continue
         flags = [flag for flag in flags[: flags.index("-o")] if not flag.startswith(GCC_ONLY)]
+        flags = without_precompiled_header(flags)
         if source.endswith(".cu.cpp"):
             source = ROOT / source.rpartition("/emulated/")[2].removesuffix(".cpp")
             flags += ["-x", "c++", "-include", "tests/emulator/device_code.hpp"]

@@ -1,4 +1,4 @@
-"""The installer, launch/demo.sh and .ci/run, against stand-ins for the tools that they call."""
+"""The installer and the scripts that use it, against stand-ins for the tools that they call."""
 
 import shutil
 
@@ -102,3 +102,14 @@ def test_ci_fails_for_a_test_that_would_pass_a_second_time_and_still_lints(tmp_p
     assert (tmp_path / "build/test/tries").read_text() == "try\n"
     assert "linted" in output
     assert output.endswith("Failed: tests\n")
+
+
+@pytest.mark.parametrize("folder", [".", "..", "tests/support", "include", "src/window/nope", ""])
+def test_a_folder_without_tests_of_its_own_is_refused_before_anything_is_built(folder):
+    output = run("tests/run.sh", "--folder", folder, cwd=ROOT, succeeds=False)
+    assert output.startswith("rankmeter: --folder takes a folder of src/ or tests/")
+
+
+def test_the_lint_names_a_path_that_is_not_there():
+    output = run("tools/lint.sh", "src/nope", "--quick", cwd=ROOT, succeeds=False)
+    assert output.startswith("rankmeter: src/nope is no file or folder")
