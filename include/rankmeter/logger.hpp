@@ -16,6 +16,9 @@ namespace rankmeter {
 /// The ranks of a job, from <rankmeter/mpi.hpp> or <rankmeter/torch.hpp>. It serves one logger.
 class Communicator;
 
+/// This process alone, whatever launched it. It is Python's `group="self"`.
+std::shared_ptr<Communicator> self();
+
 /// A window on its way. Dropping the handle does not cancel it.
 class Flush {
  public:
@@ -37,7 +40,7 @@ class Flush {
 /// What this rank has dropped, or seen fail, since the start.
 struct Health {
   Transport transport = Transport::host;  ///< The one in use; never `automatic`.
-  bool connected = true;                  ///< False once the other ranks were given up.
+  bool connected = true;                  ///< False while the other ranks are given up.
   std::int64_t partial_reports = 0;
   std::int64_t dropped = 0;        ///< Writes, reports, scalars, histograms, images and texts.
   std::int64_t sink_errors = 0;    ///< Failed writes, and exceptions from sinks or callbacks.
@@ -101,6 +104,9 @@ class Logger {
   /// Times the work that a scope queues on `stream`, with CUDA events. The time counts in the first
   /// window that is flushed after that work has ended.
   Timer timer(std::string_view name, Stream stream);
+  /// Says what this rank works on in this step, such as a file and sample numbers. An alert or an
+  /// incident carries its culprit's note. Text past 1,024 bytes is cut off.
+  void note(std::string_view text);
   /// Tells what only the trainer knows. Call it before the step's `step`.
   void progress(const ProgressUpdate& update);
 

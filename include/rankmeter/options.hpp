@@ -61,6 +61,14 @@ struct Options {
   std::optional<std::int64_t> histograms_every{};
   /// An allocator's figures, in place of the driver's. Called on the primary, from another thread.
   std::function<GpuMemory()> gpu_memory{};
+  /// Called on the primary, from a thread of its own. A burst of one kind is thinned out.
+  std::function<void(const Incident&)> on_incident{};
+  /// After this long without a step or a write there is a stall. By default the larger of 120 s and
+  /// 10 usual steps, and `timeout` until the first step has ended. Infinity turns it off.
+  std::optional<Seconds> stall_after{};
+  /// A rank is named when its time in a timer stays this many times the others'. The default names
+  /// one that is 20% slow in spite of jitter. Infinity turns it off.
+  double slow_ratio = 1.13;
 };
 
 }  // namespace rankmeter

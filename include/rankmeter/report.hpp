@@ -44,12 +44,13 @@ struct Alert {
   std::int64_t inf_count = 0;
   int ranks_affected = 0;
   int world_size = 1;
+  std::string note{};  ///< That rank's `Logger::note` in that step.
 
   /// "meter train/loss contained a nan or inf: first at step 1207 on rank 5 (node12); …"
   [[nodiscard]] std::string message() const;
 };
 
-/// One rank's time in a timer has stayed far above the others' for several windows.
+/// One rank's time in a timer has stayed above the others' for several windows.
 struct SlowRank {
   std::string meter{};
   std::int64_t step = 0;  ///< The end of the first such window.
@@ -59,6 +60,19 @@ struct SlowRank {
   double ratio = 0;    ///< That, over the other ranks' mean.
 
   [[nodiscard]] std::string message() const;
+};
+
+/// Anything else that someone on call wants to hear of. docs/troubleshooting.md explains each kind.
+struct Incident {
+  /// "stall", "recovered", "lost", "rejoined", "nonfinite" or "slow_rank". More may come.
+  std::string kind{};
+  std::int64_t step = 0;     ///< For a stall, the step that is under way.
+  double time = 0;           ///< In seconds since 1970.
+  std::vector<int> ranks{};  ///< The culprits, ascending; 16 at most.
+  std::string host{};        ///< The first one's.
+  std::string name{};        ///< The meter or timer, if there is one.
+  std::string note{};        ///< The first culprit's `Logger::note` in that step.
+  std::string message{};
 };
 
 /// One window. Reduced meters read the same on every rank.

@@ -77,6 +77,9 @@ class Sink {
   virtual void flush() {}
   /// Makes it durable. Comes within 2 s of a `flush`, and again for as long as it throws.
   virtual void sync() {}
+
+  /// A burst of one kind is thinned out. A slow rank comes both here and to `on_slow_rank`.
+  virtual void on_incident(const Incident& /*incident*/) {}
 };
 
 }  // namespace rankmeter

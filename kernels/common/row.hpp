@@ -10,7 +10,8 @@
 namespace rankmeter::detail {
 
 /// When a write was made. Its step is not known until the next `step` or `flush` names it, so
-/// `tick` counts those calls. `order` grows with every write that `keeps_latest`.
+/// `tick` counts those calls. `order` grows with every write that needs one: on the host, those
+/// that keep the latest value or are not finite.
 struct Stamp {
   double tick = 0;
   double order = 0;
@@ -20,6 +21,7 @@ struct Row {
   Summary values;  // Its `sum` is Σw·x.
   double weight = 0;
   double first_bad_tick = infinity;
+  double first_bad_order = infinity;
   double last_value = 0;  // The mean of the latest write that held a finite element.
   double last_order = -1;
   double timed = 0;  // 1 if a timer wrote here.

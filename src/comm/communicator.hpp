@@ -3,9 +3,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <vector>
+
+#include "comm/mailbox.hpp"
 
 namespace rankmeter {
 namespace detail {
@@ -38,11 +42,19 @@ class Communicator {
   /// Starts an all-reduce and returns without waiting for a peer.
   virtual void start(detail::Reduction operands) = 0;
   /// Waits about `slice` at most, without spinning, and says whether the all-reduce has ended. Any
-  /// exception means that it never will. A caller that gives up makes no further call, so what an
-  /// unfinished all-reduce may still touch must outlive the communicator.
+  /// exception means that it never will. A caller that gives up calls `restart` or nothing, so what
+  /// an unfinished all-reduce may still touch must outlive the communicator.
   virtual bool wait(std::chrono::nanoseconds slice) = 0;
   /// The result, after `wait` has returned true. It has the same bits on every rank.
   virtual detail::Reduction finish() = 0;
+
+  /// Local, and once, after the first all-reduce has ended. The result may outlive this. Without a
+  /// mailbox, ranks that were given up are never reached again.
+  virtual std::shared_ptr<detail::Mailbox> open_mailbox() { return nullptr; }
+  /// Local; does not wait. Forgets the all-reduce that is unfinished or has failed, if there is one.
+  /// Later ones meet only those of ranks that have named the same epoch. The first epoch is 0, and
+  /// they rise, but a rank may leave some out.
+  virtual void restart(std::uint64_t /*epoch*/) {}
 
   /// Sets what to call if the transport is about to go away, as in `MPI_Finalize`.
   virtual void on_shutdown(std::function<void()> /*close*/) {}  // NOLINT(performance-*)
