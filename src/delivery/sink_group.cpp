@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "delivery/alert_callback.hpp"
+#include "delivery/built_in_sink.hpp"
+#include "delivery/incident_callback.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -13,6 +15,9 @@ namespace {
 // files get the whole timeout, unless the process is leaving.
 constexpr Seconds stall{10};
 constexpr Seconds longest_leave{30};
+// After an interrupt, healthy files still get the time to become whole.
+constexpr Seconds after_interrupt{1};
+constexpr Seconds interrupt_period{0.05};
 // What a delivery, or an entry of a map, takes beside its payload.
 constexpr std::size_t overhead = 256;
 
@@ -25,14 +30,24 @@ std::shared_ptr<const Item> shared(Item item) {
 
 void SinkGroup::open_built_in(const std::vector<std::shared_ptr<Sink>>& sinks, Seconds timeout) {
   Queues queues;
+  Queues files;
   for (const auto& sink : sinks) {
-    queues.push_back(std::make_shared<SinkQueue>(sink, "a built-in sink", diagnostics_));
+    const auto* const ours = dynamic_cast<const BuiltInSink*>(sink.get());
+    const bool console = ours != nullptr && ours->is_console();
+    queues.push_back(std::make_shared<SinkQueue>(sink, "a built-in sink", diagnostics_,
+                                                 max_queued_bytes,
+                                                 console ? rate_for_people : rate_for_records));
+    if (!console) files.push_back(queues.back());
   }
   {
     const Lock lock(mutex_);
     queues.swap(built_in_);
+    files.swap(files_);
   }
-  for (const auto& queue : queues) queue->finish();
+  for (const auto& queue : queues) {
+    queue->release_incidents();
+    queue->finish();
+  }
   wait(queues, {}, timeout);
 }
 
@@ -45,6 +60,11 @@ void SinkGroup::open_users(const Options& options, const Clock& clock) {
   if (options.on_alert) {
     auto notifier = std::make_shared<AlertCallback>(options.on_alert, clock.steady);
     users_.push_back(std::make_shared<SinkQueue>(std::move(notifier), "on_alert", diagnostics_));
+  }
+  if (options.on_incident) {
+    users_.push_back(std::make_shared<SinkQueue>(
+        std::make_shared<IncidentCallback>(options.on_incident), "on_incident", diagnostics_,
+        max_queued_bytes, rate_for_people));
   }
 }
 
@@ -69,11 +89,18 @@ void SinkGroup::send(std::shared_ptr<const Report> report) {
 
 void SinkGroup::send(std::vector<Alert> alerts) {
   std::size_t bytes = 0;
-  for (const Alert& alert : alerts) bytes += alert.meter.size() + overhead;
+  for (const Alert& alert : alerts) bytes += alert.meter.size() + alert.note.size() + overhead;
   deliver(&Sink::on_alerts, shared(std::move(alerts)), bytes);
 }
 
 void SinkGroup::send(SlowRank slow) { deliver(&Sink::on_slow_rank, shared(std::move(slow)), 0); }
+
+void SinkGroup::send(Incident incident, std::optional<Alert> so_far) {
+  const Occurrence occurrence{std::move(incident), std::move(so_far)};
+  const Lock lock(mutex_);
+  for (const auto& queue : built_in_) queue->push_incident(occurrence);
+  for (const auto& queue : users_) queue->push_incident(occurrence);
+}
 
 void SinkGroup::send(Scalar scalar) {
   const std::size_t bytes = scalar.name.size();
@@ -100,29 +127,57 @@ void SinkGroup::send(HParams values) {
   deliver(&Sink::on_hparams, shared(std::move(values)), bytes);
 }
 
-void SinkGroup::drain(Seconds timeout) {
+void SinkGroup::drain(Seconds timeout, const Interrupted& interrupted) {
   const auto [built_in, users] = [&] {
     const Lock lock(mutex_);
     return std::pair(built_in_, users_);
   }();
-  wait(built_in, users, timeout);
+  wait(built_in, users, timeout, false, interrupted);
 }
 
-void SinkGroup::close(const Progress& progress, Seconds timeout, bool leaving) {
+void SinkGroup::drain_files(Seconds timeout) {
+  const Queues files = [&] {
+    const Lock lock(mutex_);
+    return files_;
+  }();
+  // So that a file that hangs does not keep the others from being asked.
+  for (const auto& queue : files) queue->wait(steady_now(), timeout);
+  wait(files, {}, timeout);
+}
+
+void SinkGroup::close(const Progress& progress, Seconds timeout, bool leaving,
+                      const Interrupted& interrupted) {
+  {
+    const Lock lock(mutex_);
+    for (const auto& queue : built_in_) queue->release_incidents();
+    for (const auto& queue : users_) queue->release_incidents();
+  }
   deliver(&Sink::on_close, shared(progress), 0);
   const auto [built_in, users] = [&] {
     const Lock lock(mutex_);
+    files_.clear();
     return std::pair(std::exchange(built_in_, {}), std::exchange(users_, {}));
   }();
   for (const auto& queue : built_in) queue->finish();
   for (const auto& queue : users) queue->finish();
-  wait(built_in, users, timeout, leaving);
+  wait(built_in, users, timeout, leaving, interrupted);
 }
 
-void SinkGroup::wait(const Queues& built_in, const Queues& users, Seconds timeout, bool leaving) {
-  const SteadyTime deadline = after(leaving ? std::min(timeout, longest_leave) : timeout);
-  for (const auto& queue : built_in) queue->wait(deadline, leaving ? stall : timeout);
-  for (const auto& queue : users) queue->wait(deadline, stall);
+void SinkGroup::wait(const Queues& built_in, const Queues& users, Seconds timeout, bool leaving,
+                     const Interrupted& interrupted) {
+  SteadyTime deadline = after(leaving ? std::min(timeout, longest_leave) : timeout);
+  bool asking = static_cast<bool>(interrupted);
+  const auto wait_for = [&](SinkQueue& queue, Seconds longest_call) {
+    while (!queue.wait(asking ? std::min(deadline, after(interrupt_period)) : deadline,
+                       longest_call) &&
+           steady_now() < deadline) {
+      if (!asking || !interrupted()) continue;
+      asking = false;
+      deadline = std::min(deadline, after(after_interrupt));
+    }
+  };
+  for (const auto& queue : built_in) wait_for(*queue, leaving ? stall : timeout);
+  for (const auto& queue : users) wait_for(*queue, stall);
 }
 
 }  // namespace rankmeter::detail

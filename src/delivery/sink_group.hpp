@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/locks.hpp"
@@ -9,20 +11,27 @@
 
 namespace rankmeter::detail {
 
-/// All of a logger's sinks, each behind its queue. Thread-safe; only `drain` and `close` wait.
+/// All of a logger's sinks, each behind its queue. Thread-safe; only the drains and `close` wait.
 class SinkGroup {
  public:
+  /// Asked about every 50 ms of a wait, with none of our locks held. Once it has returned true,
+  /// the sinks get one more second.
+  using Interrupted = std::function<bool()>;
+
   explicit SinkGroup(std::shared_ptr<Diagnostics> diagnostics)
       : diagnostics_(std::move(diagnostics)) {}
 
   /// Sets the built-in sinks. Those before them get `timeout` to finish.
   void open_built_in(const std::vector<std::shared_ptr<Sink>>& sinks, Seconds timeout);
-  /// Sets the user's sinks and callback.
+  /// Sets the user's sinks and callbacks.
   void open_users(const Options& options, const Clock& clock);
 
   void send(std::shared_ptr<const Report> report);
   void send(std::vector<Alert> alerts);
   void send(SlowRank slow);
+  /// Each outlet thins them out by itself. A "nonfinite" one comes with the alert as far as it is
+  /// known, since its window may never end.
+  void send(Incident incident, std::optional<Alert> so_far = {});
   void send(Scalar scalar);
   void send(Histogram histogram);
   void send(Image image);
@@ -30,10 +39,13 @@ class SinkGroup {
   void send(HParams values);
 
   /// Waits, `timeout` at most, until what was sent has been flushed.
-  void drain(Seconds timeout);
+  void drain(Seconds timeout, const Interrupted& interrupted = {});
+  /// The same, for the built-in sinks that write files alone.
+  void drain_files(Seconds timeout);
   /// Waits, `timeout` at most, until what was sent has been synced, and lets go of the sinks. A
   /// process that is `leaving` waits only for sinks that make progress, and not for long.
-  void close(const Progress& progress, Seconds timeout, bool leaving);
+  void close(const Progress& progress, Seconds timeout, bool leaving,
+             const Interrupted& interrupted = {});
 
  private:
   using Queues = std::vector<std::shared_ptr<SinkQueue>>;
@@ -42,11 +54,12 @@ class SinkGroup {
   void deliver(void (Sink::*method)(const Item&), std::shared_ptr<const Item> item,
                std::size_t bytes);
   static void wait(const Queues& built_in, const Queues& users, Seconds timeout,
-                   bool leaving = false);
+                   bool leaving = false, const Interrupted& interrupted = {});
 
   const std::shared_ptr<Diagnostics> diagnostics_;
   Mutex mutex_{LockOrder::sink_group};
   Queues built_in_ RANKMETER_GUARDED_BY(mutex_);
+  Queues files_ RANKMETER_GUARDED_BY(mutex_);  ///< Some of `built_in_`.
   Queues users_ RANKMETER_GUARDED_BY(mutex_);
 };
 

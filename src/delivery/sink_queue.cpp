@@ -11,7 +11,7 @@
 #include "base/locks.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "incidents/origins.hpp"
+#include "delivery/built_in_sink.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -21,31 +21,62 @@ using namespace std::chrono_literals;
 // Calls that come this close together share one write, and writes one sync.
 constexpr Seconds flush_delay = 100ms;
 constexpr Seconds sync_delay = 1500ms;
+// The rate of incidents bounds only their growth, and a sink may hang for days.
+constexpr std::size_t max_spared_incidents = 16384;
+
+Seconds since_epoch() { return steady_now().time_since_epoch(); }
+
+Delivery delivery_of(Occurrence occurrence) {
+  const Incident& told = occurrence.incident;
+  const std::size_t bytes = sizeof(Occurrence) + told.message.size() + 2 * told.note.size();
+  auto call = [occurrence = std::move(occurrence)](Sink& sink) {
+    auto* const ours = dynamic_cast<BuiltInSink*>(&sink);
+    if (ours != nullptr && occurrence.so_far) {
+      ours->on_early_alert(occurrence.incident, *occurrence.so_far);
+    } else {
+      sink.on_incident(occurrence.incident);
+    }
+  };
+  return {.call = std::move(call), .bytes = bytes, .incident = true};
+}
 
 }  // namespace
 
 class SinkQueue::State {
  public:
-  State(std::string label, std::shared_ptr<Diagnostics> diagnostics, std::size_t max_bytes)
-      : label_(std::move(label)), diagnostics_(std::move(diagnostics)), max_bytes_(max_bytes) {}
+  State(std::string label, std::shared_ptr<Diagnostics> diagnostics, std::size_t max_bytes,
+        IncidentRate rate)
+      : label_(std::move(label)),
+        diagnostics_(std::move(diagnostics)),
+        max_bytes_(max_bytes),
+        limiter_(rate) {}
 
   void push(Delivery delivery) {
     std::size_t dropped = 0;
     {
       const Lock lock(mutex_);
       if (finishing_) return;
-      bytes_ += delivery.bytes;
-      bulky_ += delivery.bulky ? 1 : 0;
-      queue_.push_back(std::move(delivery));
-      while (bytes_ > max_bytes_ && queue_.size() > 1) dropped += evict();
+      append(std::move(delivery));
+      dropped = trim();
     }
+    announce(dropped);
+  }
+
+  void push_incident(Occurrence occurrence) {
+    std::size_t dropped = 0;
+    {
+      const Lock lock(mutex_);
+      if (finishing_) return;
+      append(limiter_.admit(std::move(occurrence), since_epoch()));
+      dropped = trim();
+    }
+    announce(dropped);
+  }
+
+  void release_incidents() {
+    const Lock lock(mutex_);
+    if (!finishing_) append(limiter_.release(Seconds::max()));
     work_.notify_one();
-    if (dropped == 0) return;
-    diagnostics_->dropped += static_cast<std::int64_t>(dropped);
-    diagnostics_->warn_once(label_ + " is behind",
-                            label_ +
-                                " cannot keep up, so its queue drops images and histograms, "
-                                "and then the oldest reports; health() counts them");
   }
 
   void finish() {
@@ -54,15 +85,17 @@ class SinkQueue::State {
     work_.notify_one();
   }
 
-  void wait(SteadyTime deadline, Seconds stall) {
+  bool wait(SteadyTime deadline, Seconds stall) {
     const Lock lock(mutex_);
     hurry_ = true;
     work_.notify_one();
     while (finishing_ ? !ended_ : hurry_) {
       const SteadyTime start = steady_now();
-      if (start >= deadline || (call_began_ != never && start - call_began_ >= stall)) return;
+      if (call_began_ != never && start - call_began_ >= stall) break;
+      if (start >= deadline) return false;
       settled_.wait(mutex_, std::min(deadline, after(50ms)));
     }
+    return true;
   }
 
   /// Drops what is queued. Returns whether the thread has ended, or is about to.
@@ -73,7 +106,7 @@ class SinkQueue::State {
       const Lock lock(mutex_);
       if (ended_) return true;
       was_asked_to_finish = std::exchange(finishing_, true);
-      lost = std::exchange(queue_, {}).size();
+      lost = std::exchange(queue_, {}).size() + std::exchange(spared_incidents_, {}).size();
       work_.notify_one();
     }
     if (was_asked_to_finish) {
@@ -90,7 +123,8 @@ class SinkQueue::State {
     SteadyTime flush_at = never;
     SteadyTime sync_at = never;
     while (true) {
-      const bool idle = queue_.empty() && merged_alerts_.empty();
+      if (!finishing_) append(limiter_.release(since_epoch()));
+      const bool idle = queue_.empty() && merged_alerts_.empty() && spared_incidents_.empty();
       if (flush_at != never && (steady_now() >= flush_at || (idle && (hurry_ || finishing_)))) {
         guarded([&] { sink->flush(); });
         flush_at = never;
@@ -105,7 +139,9 @@ class SinkQueue::State {
         break;
       } else {
         if (std::exchange(hurry_, false)) settled_.notify_all();
-        work_.wait(mutex_, std::min(flush_at, sync_at));
+        const std::optional<Seconds> release = limiter_.next_release();
+        const SteadyTime release_at = release ? after(*release - since_epoch()) : never;
+        work_.wait(mutex_, std::min({flush_at, sync_at, release_at}));
       }
     }
     guarded([&] { sink.reset(); });
@@ -114,6 +150,34 @@ class SinkQueue::State {
   }
 
  private:
+  /// Brings the queue back within its bound, and returns the number of deliveries that this lost.
+  std::size_t trim() RANKMETER_REQUIRES(mutex_) {
+    std::size_t dropped = 0;
+    while (bytes_ > max_bytes_ && queue_.size() > 1) dropped += evict();
+    return dropped;
+  }
+
+  /// Follows a push, without the lock.
+  void announce(std::size_t dropped) {
+    work_.notify_one();
+    if (dropped == 0) return;
+    diagnostics_->dropped += static_cast<std::int64_t>(dropped);
+    diagnostics_->warn_once(label_ + " is behind",
+                            label_ +
+                                " cannot keep up, so its queue drops images and histograms, "
+                                "and then the oldest reports; health() counts them");
+  }
+
+  void append(Delivery delivery) RANKMETER_REQUIRES(mutex_) {
+    bytes_ += delivery.bytes;
+    bulky_ += delivery.bulky ? 1 : 0;
+    queue_.push_back(std::move(delivery));
+  }
+
+  void append(IncidentLimiter::Occurrences told) RANKMETER_REQUIRES(mutex_) {
+    for (Occurrence& occurrence : told) append(delivery_of(std::move(occurrence)));
+  }
+
   Delivery remove(const std::deque<Delivery>::iterator& place) RANKMETER_REQUIRES(mutex_) {
     assert(place != queue_.end() && bytes_ >= place->bytes);
     Delivery delivery = std::move(*place);
@@ -125,13 +189,22 @@ class SinkQueue::State {
 
   /// Makes room, and returns the number of deliveries that this lost.
   std::size_t evict() RANKMETER_REQUIRES(mutex_) {
-    const Delivery victim =
+    Delivery victim =
         remove(bulky_ > 0 ? std::ranges::find_if(queue_, &Delivery::bulky) : queue_.begin());
+    if (victim.incident) {
+      spared_incidents_.push_back(std::move(victim));
+      if (spared_incidents_.size() <= max_spared_incidents) return 0;
+      spared_incidents_.pop_front();
+      return 1;
+    }
     if (!victim.alerts) return 1;
     for (const Alert& alert : *victim.alerts) {
-      const auto [place, added] = merged_alerts_.emplace(alert.meter, alert);
-      if (added) continue;
-      Alert& first = place->second;
+      const auto [place, added] = merged_places_.emplace(alert.meter, merged_alerts_.size());
+      if (added) {
+        merged_alerts_.push_back(alert);
+        continue;
+      }
+      Alert& first = merged_alerts_[place->second];
       first.nan_count += alert.nan_count;
       first.inf_count += alert.inf_count;
       first.ranks_affected = std::max(first.ranks_affected, alert.ranks_affected);
@@ -140,11 +213,16 @@ class SinkQueue::State {
   }
 
   Delivery next() RANKMETER_REQUIRES(mutex_) {
+    if (!spared_incidents_.empty()) {
+      Delivery spared = std::move(spared_incidents_.front());
+      spared_incidents_.pop_front();
+      return spared;
+    }
     if (merged_alerts_.empty()) return remove(queue_.begin());
-    std::vector<Alert> alerts;
-    for (auto& [meter, alert] : std::exchange(merged_alerts_, {}))
-      alerts.push_back(std::move(alert));
-    sort_earliest_first(alerts);
+    merged_places_.clear();
+    std::vector<Alert> alerts = std::exchange(merged_alerts_, {});
+    // A late rank's alert comes after those of later steps. Within a step, a cause came first.
+    std::ranges::stable_sort(alerts, {}, &Alert::step);
     return {.call = [alerts = std::move(alerts)](Sink& sink) { sink.on_alerts(alerts); }};
   }
 
@@ -185,7 +263,11 @@ class SinkQueue::State {
   Condition settled_;
   std::deque<Delivery> queue_ RANKMETER_GUARDED_BY(mutex_);
   /// Older than all in the queue.
-  std::map<std::string, Alert> merged_alerts_ RANKMETER_GUARDED_BY(mutex_);
+  std::deque<Delivery> spared_incidents_ RANKMETER_GUARDED_BY(mutex_);
+  /// Likewise. They are in the order in which they came, and each meter has one place among them.
+  std::vector<Alert> merged_alerts_ RANKMETER_GUARDED_BY(mutex_);
+  std::map<std::string, std::size_t> merged_places_ RANKMETER_GUARDED_BY(mutex_);
+  IncidentLimiter limiter_ RANKMETER_GUARDED_BY(mutex_);
   std::size_t bytes_ RANKMETER_GUARDED_BY(mutex_) = 0;
   std::size_t bulky_ RANKMETER_GUARDED_BY(mutex_) = 0;
   SteadyTime call_began_ RANKMETER_GUARDED_BY(mutex_) = never;
@@ -195,8 +277,9 @@ class SinkQueue::State {
 };
 
 SinkQueue::SinkQueue(std::shared_ptr<Sink> sink, std::string label,
-                     std::shared_ptr<Diagnostics> diagnostics, std::size_t max_bytes)
-    : state_(std::make_shared<State>(std::move(label), std::move(diagnostics), max_bytes)),
+                     std::shared_ptr<Diagnostics> diagnostics, std::size_t max_bytes,
+                     IncidentRate rate)
+    : state_(std::make_shared<State>(std::move(label), std::move(diagnostics), max_bytes, rate)),
       thread_(start_thread("rankmeter-sink", [state = state_, sink = std::move(sink)]() mutable {
         state->run(std::move(sink));
       })) {}
@@ -211,8 +294,14 @@ SinkQueue::~SinkQueue() {
 
 void SinkQueue::push(Delivery delivery) { state_->push(std::move(delivery)); }
 
+void SinkQueue::push_incident(Occurrence occurrence) {
+  state_->push_incident(std::move(occurrence));
+}
+
+void SinkQueue::release_incidents() { state_->release_incidents(); }
+
 void SinkQueue::finish() { state_->finish(); }
 
-void SinkQueue::wait(SteadyTime deadline, Seconds stall) { state_->wait(deadline, stall); }
+bool SinkQueue::wait(SteadyTime deadline, Seconds stall) { return state_->wait(deadline, stall); }
 
 }  // namespace rankmeter::detail

@@ -18,9 +18,10 @@ std::string describe(const std::vector<Alert>& alerts) {
 std::string Alert::message() const {
   return fmt::format(
       "meter {} contained a nan or inf: first at step {} on rank {} ({}); {} NaN, {} Inf, on {} of "
-      "{} rank{}",
+      "{} rank{}{}",
       detail::printable(meter), step, rank, detail::printable(host), nan_count, inf_count,
-      ranks_affected, world_size, world_size == 1 ? "" : "s");
+      ranks_affected, world_size, world_size == 1 ? "" : "s",
+      note.empty() ? "" : "; note: " + detail::printable(note));
 }
 
 std::string SlowRank::message() const {

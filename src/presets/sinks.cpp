@@ -24,7 +24,7 @@ class Paged : public Base {
         format_(make_format(options)),
         home_(std::move(folder)) {}
 
-  void on_report(const Report& report) final { turn(&Format::on_report, report, report.time); }
+  void on_report(const Report& report) override { turn(&Format::on_report, report, report.time); }
   void on_histogram(const Histogram& histogram) final {
     turn(&Format::on_histogram, histogram, histogram.time);
     Base::on_histogram(histogram);
@@ -68,6 +68,10 @@ class TensorBoard final : public Paged<TensorBoardSink> {
   TensorBoard(const Options& options, const std::shared_ptr<Folder>& folder)
       : Paged(options, folder, folder, options) {}
 
+  void on_report(const Report& report) override {
+    mark_partial(report);
+    Paged::on_report(report);
+  }
   void on_close(const Progress& progress) override {
     Paged::on_close(progress);
     TensorBoardSink::on_close(progress);  // NOLINT(bugprone-parent-virtual-call)

@@ -13,6 +13,7 @@ struct RecordingSink : Sink {
     alerts.insert(alerts.end(), more.begin(), more.end());
   }
   void on_slow_rank(const SlowRank& slow) override { slow_ranks.push_back(slow); }
+  void on_incident(const Incident& incident) override { incidents.push_back(incident); }
   void on_scalar(const Scalar& scalar) override { scalars.push_back(scalar); }
   void on_histogram(const Histogram& histogram) override { histograms.push_back(histogram); }
   void on_image(const Image& image) override { images.push_back(image); }
@@ -23,6 +24,7 @@ struct RecordingSink : Sink {
   std::vector<Report> reports;
   std::vector<Alert> alerts;
   std::vector<SlowRank> slow_ranks;
+  std::vector<Incident> incidents;
   std::vector<Scalar> scalars;
   std::vector<Histogram> histograms;
   std::vector<Image> images;

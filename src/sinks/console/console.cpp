@@ -122,6 +122,11 @@ void ConsoleSink::on_slow_rank(const SlowRank& slow) {
   error_.print(slow.message(), Terminal::Level::warning);
 }
 
+void ConsoleSink::on_incident(const Incident& incident) {
+  if (incident.kind == "slow_rank") return;  // `on_slow_rank` has told it.
+  error_.print(incident.message, Terminal::Level::warning);
+}
+
 void ConsoleSink::on_close(const Progress& progress) {
   std::string line = "total time " + clock_text(progress.elapsed_seconds);
   if (progress.paused_seconds >= 1) {

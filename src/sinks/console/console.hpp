@@ -6,21 +6,23 @@
 #include <optional>
 #include <vector>
 
-#include "rankmeter/sink.hpp"
+#include "delivery/built_in_sink.hpp"
 #include "sinks/console/terminal.hpp"
 
 namespace rankmeter::detail {
 
-/// Prints a line for each report on standard output, and alerts and slow ranks on standard error.
+/// Prints a line for each report on standard output, and alerts and incidents on standard error.
 /// For lines of another shape, override `on_report` and `on_close`.
-class ConsoleSink : public Sink {
+class ConsoleSink : public BuiltInSink {
  public:
   explicit ConsoleSink(int out = STDOUT_FILENO, int error = STDERR_FILENO);
 
   void on_report(const Report& report) override;
   void on_alerts(const std::vector<Alert>& alerts) override;
   void on_slow_rank(const SlowRank& slow) override;
+  void on_incident(const Incident& incident) override;
   void on_close(const Progress& progress) override;
+  [[nodiscard]] bool is_console() const final { return true; }
 
  private:
   Terminal out_;

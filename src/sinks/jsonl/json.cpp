@@ -59,6 +59,10 @@ JsonLine& JsonLine::add(std::string_view key, std::int64_t number) {
   return add_verbatim(key, {digits.data(), digits.size()});
 }
 
+JsonLine& JsonLine::add(std::string_view key, std::span<const int> numbers) {
+  return add_verbatim(key, fmt::format("[{}]", fmt::join(numbers, ",")));
+}
+
 JsonLine& JsonLine::close() {
   text_ += '}';
   return *this;

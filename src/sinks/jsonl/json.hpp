@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,7 @@ class JsonLine {
   JsonLine& add(std::string_view key, std::same_as<bool> auto flag) {
     return add_verbatim(key, flag ? "true" : "false");
   }
+  JsonLine& add(std::string_view key, std::span<const int> numbers);
   JsonLine& add(std::string_view key, std::nullopt_t /*null*/) { return add_verbatim(key, "null"); }
   /// Leaves the key out if there is no value.
   template <typename T>

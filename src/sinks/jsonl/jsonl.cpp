@@ -64,6 +64,26 @@ void add_progress(JsonLine& line, const Progress& progress,
       .close();
 }
 
+JsonLine& add_counts(JsonLine& line, const Alert& alert) {
+  return line.add("nan_count", alert.nan_count)
+      .add("inf_count", alert.inf_count)
+      .add("ranks_affected", alert.ranks_affected)
+      .add("world_size", alert.world_size);
+}
+
+/// Leaves the incident's object open.
+JsonLine line_of(const Incident& incident) {
+  JsonLine line = line_at(incident.step, incident.time);
+  line.open("incident")
+      .add("kind", incident.kind)
+      .add("ranks", incident.ranks)
+      .add("host", incident.host)
+      .add("name", incident.name)
+      .add("note", incident.note)
+      .add("message", incident.message);
+  return line;
+}
+
 }  // namespace
 
 JsonlSink::JsonlSink(const std::shared_ptr<Folder>& folder, const Options& options,
@@ -91,15 +111,9 @@ void JsonlSink::on_report(const Report& report) {
 
 void JsonlSink::on_alerts(const std::vector<Alert>& alerts) {
   for (const Alert& alert : alerts) {
-    alerts_.add(line_at(alert.step)
-                    .add("meter", alert.meter)
-                    .add("rank", alert.rank)
-                    .add("host", alert.host)
-                    .add("nan_count", alert.nan_count)
-                    .add("inf_count", alert.inf_count)
-                    .add("ranks_affected", alert.ranks_affected)
-                    .add("world_size", alert.world_size)
-                    .finish());
+    JsonLine line = line_at(alert.step);
+    line.add("meter", alert.meter).add("rank", alert.rank).add("host", alert.host);
+    alerts_.add(add_counts(line, alert).add("note", alert.note).finish());
   }
 }
 
@@ -113,6 +127,15 @@ void JsonlSink::on_slow_rank(const SlowRank& slow) {
                    .add("ratio", slow.ratio)
                    .close()
                    .finish());
+}
+
+void JsonlSink::on_incident(const Incident& incident) {
+  metrics_.add(line_of(incident).close().finish());
+}
+
+void JsonlSink::on_early_alert(const Incident& incident, const Alert& so_far) {
+  JsonLine line = line_of(incident);
+  metrics_.add(add_counts(line, so_far).close().finish());
 }
 
 void JsonlSink::on_scalar(const Scalar& scalar) {

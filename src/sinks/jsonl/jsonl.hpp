@@ -4,13 +4,14 @@
 #include <string_view>
 #include <vector>
 
+#include "delivery/built_in_sink.hpp"
 #include "rankmeter/options.hpp"
 #include "sinks/files/line_file.hpp"
 
 namespace rankmeter::detail {
 
 /// Writes metrics.jsonl and alerts.jsonl, as docs/file-formats.md describes them.
-class JsonlSink final : public Sink {
+class JsonlSink final : public BuiltInSink {
  public:
   static constexpr std::string_view metrics_name = "metrics.jsonl";
   static constexpr std::string_view alerts_name = "alerts.jsonl";
@@ -22,6 +23,8 @@ class JsonlSink final : public Sink {
   void on_report(const Report& report) override;
   void on_alerts(const std::vector<Alert>& alerts) override;
   void on_slow_rank(const SlowRank& slow) override;
+  void on_incident(const Incident& incident) override;
+  void on_early_alert(const Incident& incident, const Alert& so_far) override;
   void on_scalar(const Scalar& scalar) override;
   void on_hparams(const HParams& values) override;
   void on_close(const Progress& progress) override;

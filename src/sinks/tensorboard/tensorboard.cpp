@@ -114,7 +114,25 @@ void TensorBoardSink::write_scalars(std::int64_t step, double time, std::span<co
   if (event_->has_summary()) file_.add(*event_);
 }
 
+void TensorBoardSink::mark_partial(const Report& report) {
+  const auto plot = [&](const Mark& mark) {
+    const Point point{"rankmeter/partial", mark.partial ? 1.0 : 0.0};
+    write_scalars(mark.step, mark.time, {&point, 1});
+  };
+  Mark mark{report.step, report.time, report.partial};
+  if (last_report_ && last_report_->step == mark.step) {
+    // A whole report that repeats a step does not make that step's earlier points whole.
+    if (last_report_->partial || !mark.partial) return;
+  } else if (last_report_ && mark.partial && !last_report_->plotted) {
+    plot(*last_report_);
+  }
+  mark.plotted = mark.partial || (last_report_ && last_report_->partial);
+  if (mark.plotted) plot(mark);
+  last_report_ = mark;
+}
+
 void TensorBoardSink::on_report(const Report& report) {
+  mark_partial(report);
   write_hparams();
   begin_event(report.step, report.time);
   const auto add_bound = [&](const std::string& tag, double value) {
@@ -181,6 +199,20 @@ void TensorBoardSink::on_slow_rank(const SlowRank& slow) {
   post(slow_ranks_, slow.step, literal_line(slow.message()));
 }
 
+void TensorBoardSink::on_incident(const Incident& incident) {
+  if (incident.kind == "slow_rank") return;  // `on_slow_rank` has told it.
+  if (unwritten_incidents_.step < incident.step) {
+    write_incidents();
+    unwritten_incidents_.step = incident.step;
+  }
+  unwritten_incidents_.text += literal_line(incident.message);
+}
+
+void TensorBoardSink::write_incidents() {
+  const Notice unwritten = std::exchange(unwritten_incidents_, {});
+  if (unwritten.step) post(incidents_, *unwritten.step, unwritten.text);
+}
+
 /// TensorBoard's default reader lets a text replace those at its own and later steps, so one that
 /// does not advance joins the last.
 void TensorBoardSink::post(Notice& notice, std::int64_t step, std::string_view lines) {
@@ -228,11 +260,15 @@ void TensorBoardSink::write_hparams() {
 }
 
 void TensorBoardSink::on_close(const Progress& /*progress*/) {
+  write_incidents();
   write_hparams();
   file_.close();
 }
 
-void TensorBoardSink::flush() { file_.flush(); }
+void TensorBoardSink::flush() {
+  write_incidents();
+  file_.flush();
+}
 
 void TensorBoardSink::sync() { sync_all({&file_}); }
 

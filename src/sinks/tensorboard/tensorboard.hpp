@@ -16,7 +16,7 @@
 namespace rankmeter::detail {
 
 /// Writes TensorBoard's event files. To choose other tags and values, override `on_report` and call
-/// `write_scalars`.
+/// `write_scalars` and `mark_partial`.
 class TensorBoardSink : public Sink {
  public:
   struct Point {
@@ -31,10 +31,13 @@ class TensorBoardSink : public Sink {
   /// Writes one event. A NaN gets no point; nor does a value that float32 would turn into an
   /// infinity or a zero, which is warned of and counted.
   void write_scalars(std::int64_t step, double time, std::span<const Point> points);
+  /// Plots `rankmeter/partial`: 1 at a partial report, and 0 at the whole ones on either side.
+  void mark_partial(const Report& report);
 
   void on_report(const Report& report) override;
   void on_alerts(const std::vector<Alert>& alerts) override;
   void on_slow_rank(const SlowRank& slow) override;
+  void on_incident(const Incident& incident) override;
   void on_scalar(const Scalar& scalar) override;
   void on_histogram(const Histogram& histogram) override;
   void on_image(const Image& image) override;
@@ -47,9 +50,16 @@ class TensorBoardSink : public Sink {
  private:
   /// The latest text under one of our own tags.
   struct Notice {
-    std::string_view tag;
+    std::string_view tag{};
     std::optional<std::int64_t> step{};
     std::string text{};
+  };
+  /// When a report came, and whether it was partial.
+  struct Mark {
+    std::int64_t step;
+    double time;
+    bool partial;
+    bool plotted = false;
   };
   struct NameHash : std::hash<std::string_view> {
     using is_transparent = void;
@@ -60,6 +70,7 @@ class TensorBoardSink : public Sink {
   void add_scalar(std::string_view name, double value);
   std::string_view tag_for(std::string_view name, std::string_view sort);
   void post(Notice& notice, std::int64_t step, std::string_view lines);
+  void write_incidents();
   void write_hparams();
 
   std::shared_ptr<Folder> folder_;
@@ -71,6 +82,10 @@ class TensorBoardSink : public Sink {
   std::string changed_tag_;
   Notice alerts_{.tag = "rankmeter/alerts"};
   Notice slow_ranks_{.tag = "rankmeter/slow_ranks"};
+  Notice incidents_{.tag = "rankmeter/incidents"};
+  /// Each text repeats those of its step, so a burst gathers until `flush`.
+  Notice unwritten_incidents_{};
+  std::optional<Mark> last_report_;
   HParams hparams_;
   bool hparams_written_ = false;
 };

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "rankmeter/sink.hpp"
+
+namespace rankmeter::detail {
+
+/// What our own sinks may be told and asked beyond `Sink`. Any other built-in sink is taken to
+/// write files.
+class BuiltInSink : public Sink {
+ public:
+  /// Comes in place of `on_incident` for a NaN or an Inf whose window may never end.
+  virtual void on_early_alert(const Incident& incident, const Alert& /*so_far*/) {
+    on_incident(incident);
+  }
+  /// A console gets fewer incidents than a file, and `SinkGroup::drain_files` passes it by.
+  [[nodiscard]] virtual bool is_console() const { return false; }
+};
+
+}  // namespace rankmeter::detail
