@@ -11,16 +11,21 @@ namespace rankmeter::detail {
 
 /// When a write was made. Its step is not known until the next `step` or `flush` names it, so
 /// `tick` counts those calls. `order` grows with every write that needs one: on the host, those
-/// that keep the latest value or are not finite.
+/// that keep the latest value or are not finite; on a device, all. Only the writes that a graph
+/// replays have an order that is not a whole number.
 struct Stamp {
   double tick = 0;
   double order = 0;
 };
 
+RANKMETER_HOST_DEVICE inline bool precedes(Stamp a, Stamp b) {
+  return a.tick < b.tick || (a.tick == b.tick && a.order < b.order);
+}
+
 struct Row {
   Summary values;  // Its `sum` is Σw·x.
   double weight = 0;
-  double first_bad_tick = infinity;
+  double first_bad_tick = infinity;  // These two are the stamp of the first non-finite write.
   double first_bad_order = infinity;
   double last_value = 0;  // The mean of the latest write that held a finite element.
   double last_order = -1;
@@ -31,19 +36,44 @@ RANKMETER_HOST_DEVICE inline bool written(const Row& row) {
   return row.values.count + row.values.nan_count + row.values.inf_count > 0;
 }
 
-/// Adds one write. Host weights were checked at the call; a device weight is first seen here, and
-/// if it is negative or not finite it counts as one non-finite value, in place of the write.
+RANKMETER_HOST_DEVICE inline bool has_bad_write(const Row& row) {
+  return row.first_bad_tick < infinity;
+}
+
+RANKMETER_HOST_DEVICE inline Stamp first_bad_stamp(const Row& row) {
+  return {row.first_bad_tick, row.first_bad_order};
+}
+
+/// Keeps the stamp of a non-finite write, if it is the earliest.
+RANKMETER_HOST_DEVICE inline void mark_bad(Row& row, Stamp stamp) {
+  if (!precedes(stamp, first_bad_stamp(row))) return;
+  row.first_bad_tick = stamp.tick;
+  row.first_bad_order = stamp.order;
+}
+
+RANKMETER_HOST_DEVICE inline bool is_usable(double weight) {
+  return weight > 0 && weight < infinity;
+}
+
+/// What a write of that weight counts as. Host weights were checked at the call; a device weight is
+/// first seen here, and if it is negative or not finite it counts as one non-finite value, in place
+/// of the write.
+RANKMETER_HOST_DEVICE inline Summary counted(const Summary& write, double weight) {
+  if (is_usable(weight)) return write;
+  if (weight == 0) return {};
+  const Summary alone = summary_of(weight);
+  return alone.count > 0 ? Summary{0, 0, 1, 0, infinity, -infinity} : alone;
+}
+
+/// Adds one write.
 RANKMETER_HOST_DEVICE inline void add(Row& row, Summary write, double weight, bool keeps_latest,
                                       Stamp stamp) {
   if (weight == 0) return;
-  if (!(weight > 0 && weight < infinity)) {
-    write = summary_of(weight);
-    if (write.count > 0) write = {0, 0, 1, 0, infinity, -infinity};
+  if (!is_usable(weight)) {
+    write = counted(write, weight);
     weight = 1;
   }
-  if (write.nan_count + write.inf_count > 0 && stamp.tick < row.first_bad_tick) {
-    row.first_bad_tick = stamp.tick;
-  }
+  if (has_nonfinite(write)) mark_bad(row, stamp);
   if (keeps_latest && write.count > 0 && stamp.order >= row.last_order) {
     row.last_value = write.sum / write.count;
     row.last_order = stamp.order;
@@ -57,7 +87,7 @@ RANKMETER_HOST_DEVICE inline void add(Row& row, Summary write, double weight, bo
 RANKMETER_HOST_DEVICE inline void merge(Row& into, const Row& other) {
   merge(into.values, other.values);
   into.weight += other.weight;
-  if (other.first_bad_tick < into.first_bad_tick) into.first_bad_tick = other.first_bad_tick;
+  mark_bad(into, first_bad_stamp(other));
   if (other.last_order >= into.last_order) {
     into.last_value = other.last_value;
     into.last_order = other.last_order;
@@ -70,7 +100,7 @@ RANKMETER_HOST_DEVICE inline void forget_values(Row& row) {
   Row kept;
   kept.values.nan_count = row.values.nan_count;
   kept.values.inf_count = row.values.inf_count;
-  kept.first_bad_tick = row.first_bad_tick;
+  mark_bad(kept, first_bad_stamp(row));
   row = kept;
 }
 

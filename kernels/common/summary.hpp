@@ -54,6 +54,10 @@ RANKMETER_HOST_DEVICE inline Summary summary_of(double value) {
   return {0, 0, is_inf ? 0.0 : 1.0, is_inf ? 1.0 : 0.0, infinity, -infinity};
 }
 
+RANKMETER_HOST_DEVICE inline bool has_nonfinite(const Summary& summary) {
+  return summary.nan_count + summary.inf_count > 0;
+}
+
 RANKMETER_HOST_DEVICE inline void merge(Summary& into, const Summary& other) {
   into.sum += other.sum;
   into.count += other.count;

@@ -45,13 +45,15 @@ __device__ Row& row_of(Buffer& buffer, int slot) {
   return buffer.chunks[chunk][slot];
 }
 
+__device__ Summary values_of(const Entry& entry) {
+  return entry.op == Entry::Op::value ? summary_of(entry.summary.sum) : entry.summary;
+}
+
 __device__ void apply(const Entry& entry, Row& row) {
   if (entry.op == Entry::Op::reset) {
     forget_values(row);
   } else {
-    const Summary write =
-        entry.op == Entry::Op::value ? summary_of(entry.summary.sum) : entry.summary;
-    add(row, write, entry.weight, traits_of(entry.kind).keeps_latest, entry.stamp);
+    add(row, values_of(entry), entry.weight, traits_of(entry.kind).keeps_latest, entry.stamp);
   }
 }
 
@@ -71,30 +73,74 @@ __device__ Stamp later_of(Stamp a, Stamp b) {
   return {fmax(a.tick, b.tick), fmax(a.order, b.order)};
 }
 
+/// The last order that a replay may take after `order`.
+__device__ double replay_limit(double order) { return floor(order) + (1 - replay_stride); }
+
+/// What the buffer's latest stamp becomes by a launch.
+__device__ Stamp advanced(Stamp latest, const WriteArguments& arguments) {
+  latest = later_of(latest, arguments.stamp);
+  if (arguments.replayed) {
+    latest.order =
+        fmin(latest.order + arguments.new_orders * replay_stride, replay_limit(latest.order));
+  }
+  return latest;
+}
+
+__device__ Stamp stamp_of(int earlier, Stamp latest, const WriteArguments& arguments) {
+  if (!arguments.replayed) return {arguments.stamp.tick, arguments.stamp.order - earlier};
+  // At the limit, counting back could pass an older write. Among equal orders the later entry wins.
+  if (latest.order < replay_limit(latest.order)) latest.order -= earlier * replay_stride;
+  return latest;
+}
+
+/// Tells the host of those entries from `first` to before `end` that are their row's first bad one.
+/// It marks the row ahead of the fold, so that the next one is not told. For one thread.
+__device__ void tell_host(Buffer& buffer, int first, int end, Ring& ring) {
+  const unsigned taken = observe(ring.taken);
+  unsigned written = observe(ring.written);
+  for (int i = first; i < end; ++i) {
+    const Entry& entry = buffer.entries[i];
+    const Summary write = counted(values_of(entry), entry.weight);
+    Row& row = row_of(buffer, buffer.slots[i]);
+    if (!has_nonfinite(write) || has_bad_write(row)) continue;
+    mark_bad(row, entry.stamp);
+    if (buffer.sightings == max_sightings || written - taken == Ring::capacity) continue;
+    ++buffer.sightings;
+    ring.records[written++ % Ring::capacity] = {buffer.slots[i], entry.stamp, write.nan_count,
+                                                write.inf_count};
+  }
+  publish(ring.written, written);
+}
+
 /// Appends the entries of the first `count` threads, with the weight and stamp of `arguments`.
-__device__ void append(Buffer& buffer, int count, int slot, Entry entry,
+__device__ void append(Buffer& buffer, int count, int slot, int earlier, Entry entry,
                        const WriteArguments& arguments) {
   const bool appends = thread_index() < count;
   entry.weight = appends && arguments.device_weight != nullptr
                      ? read(arguments.device_weight, arguments.weight_dtype)
                      : arguments.weight;
+  const bool bad = appends && has_nonfinite(counted(values_of(entry), entry.weight));
 
   const Exclusive exclusive(buffer);
   int cursor = buffer.cursor;
-  const Stamp latest = later_of(buffer.latest, arguments.stamp);
-  __syncthreads();
+  const Stamp latest = advanced(buffer.latest, arguments);
+  const bool news = __syncthreads_or(bad && !has_bad_write(row_of(buffer, slot)) ? 1 : 0) != 0;
   if (cursor + count > buffer_entries) {
     fold(buffer, cursor);
     cursor = 0;
   }
   if (appends) {
-    entry.stamp = arguments.replayed ? latest : arguments.stamp;
+    entry.stamp = stamp_of(earlier, latest, arguments);
     buffer.slots[cursor + thread_index()] = slot;
     buffer.entries[cursor + thread_index()] = entry;
   }
   if (thread_index() == 0) {
     buffer.cursor = cursor + count;
     buffer.latest = latest;
+  }
+  if (news) {
+    __syncthreads();
+    if (thread_index() == 0) tell_host(buffer, cursor, cursor + count, *arguments.ring);
   }
 }
 
@@ -110,13 +156,15 @@ __global__ void __launch_bounds__(max_threads, 1)
                         WriteArguments arguments) {
   Entry entry;
   int slot = 0;
+  int earlier = 0;
   if (thread_index() < batch.count) {
     const ScalarBatch::Item& item = batch.items[thread_index()];
-    entry.summary.sum = item.on_device ? read(item.address, item.dtype) : item.value;
+    entry.summary.sum = item.on_device != 0 ? read(item.address, item.dtype) : item.value;
     entry.kind = item.kind;
     slot = item.slot;
+    earlier = item.earlier;
   }
-  append(*buffer, batch.count, slot, entry, arguments);
+  append(*buffer, batch.count, slot, earlier, entry, arguments);
 }
 
 __global__ void __launch_bounds__(max_threads, 1)
@@ -129,13 +177,14 @@ __global__ void __launch_bounds__(max_threads, 1)
   }
   if (elements.size > 1 || write.partial_count > 1) part = block_total(part);
   merge(part.summary, write.summary);
-  append(*buffer, 1, write.slot, {part.summary, 1, {}, write.kind, Entry::Op::summary}, arguments);
+  append(*buffer, 1, write.slot, write.earlier,
+         {part.summary, 1, {}, write.kind, Entry::Op::summary}, arguments);
 }
 
 __global__ void __launch_bounds__(max_threads, 1) reset_kernel(Buffer* buffer, int slot) {
   Entry entry;
   entry.op = Entry::Op::reset;
-  append(*buffer, 1, slot, entry, {});
+  append(*buffer, 1, slot, 0, entry, {});
 }
 
 __global__ void __launch_bounds__(max_threads, 1) step_kernel(Buffer* buffer, Stamp next) {
@@ -146,7 +195,10 @@ __global__ void __launch_bounds__(max_threads, 1) step_kernel(Buffer* buffer, St
 __global__ void __launch_bounds__(max_threads, 1) flush_kernel(Buffer* buffer, FlushJob job) {
   const Exclusive exclusive(*buffer);
   fold(*buffer, buffer->cursor);
-  if (thread_index() == 0) buffer->cursor = 0;
+  if (thread_index() == 0) {
+    buffer->cursor = 0;
+    buffer->sightings = 0;
+  }
 
   for (int slot = job.first + thread_index(); slot < job.end; slot += block_threads()) {
     Row& row = row_of(*buffer, slot);

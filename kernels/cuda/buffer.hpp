@@ -2,12 +2,14 @@
 // launch of one block.
 //
 // A write appends to a buffer. The cursor is on the device, so a graph's replay appends again. A
-// full buffer is folded into the rows, in the order of its entries, and so is any at a flush.
+// full buffer is folded into the rows, in the order of its entries, and so is any at a flush. A
+// row's first non-finite write is also told to the host at once, through a `Ring`.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include "kernels/common/row.hpp"
+#include "kernels/cuda/ring.hpp"
 #include "kernels/cuda/tensor.hpp"
 
 namespace rankmeter::detail::cuda {
@@ -29,11 +31,16 @@ inline constexpr int first_chunk_rows = 256;
 inline constexpr int max_chunks = 22;
 inline constexpr int buffer_entries = 1024;
 
+/// The host cannot number the writes of a replay. So each takes this much of an order after the
+/// latest, until the next whole number is near. From there on their orders are equal.
+inline constexpr double replay_stride = 1.0 / (1 << 16);
+
 /// All zeros is an empty one.
 struct Buffer {
   unsigned lock;
   int cursor;
-  Stamp latest;  // What a replayed write is stamped with.
+  unsigned sightings;  // Since the last flush.
+  Stamp latest;        // Replayed writes follow it.
   Row* chunks[max_chunks];
   std::int32_t slots[buffer_entries];  // Apart from the entries, since every thread scans them.
   Entry entries[buffer_entries];
@@ -43,7 +50,9 @@ struct Buffer {
 struct WriteArguments {
   const char* device_weight = nullptr;  // If null, `weight` counts.
   double weight = 1;
-  Stamp stamp;
+  Stamp stamp;  // That of the call's last write. Each says how many orders `earlier` it is.
+  Ring* ring = nullptr;
+  int new_orders = 0;  // How many orders the call spans, in its first launch; in the others 0.
   DType weight_dtype = DType::float32;
   bool replayed = false;  // The launch is in a graph, so `stamp` is only that of the capture.
 };
@@ -51,6 +60,7 @@ struct WriteArguments {
 /// Writes of one element each. It fills most of the 4 KB that a kernel's parameters may take.
 struct ScalarBatch {
   static constexpr int capacity = 240;
+  static constexpr int max_earlier = (1 << 15) - 1;
 
   struct Item {
     union {
@@ -60,7 +70,8 @@ struct ScalarBatch {
     std::int32_t slot;
     Kind kind;
     DType dtype;
-    bool on_device;  // Whether `address` or `value` counts.
+    std::uint16_t on_device : 1;  // Whether `address` or `value` counts.
+    std::uint16_t earlier : 15;
   };
 
   int count = 0;
@@ -75,6 +86,7 @@ struct SingleWrite {
   static constexpr std::int64_t max_elements = 1024;
 
   std::int32_t slot = 0;
+  int earlier = 0;
   Kind kind = Kind::mean;
   Summary summary;
   TensorLayout elements;

@@ -22,25 +22,33 @@ std::unique_ptr<Edges> make_edges() {
   return edges;
 }
 
-/// Whether two writes can share a launch.
+/// Whether a write can share a launch with an earlier one, `a`.
 bool alike(const DeviceWrite& a, const DeviceWrite& b) {
+  const double orders = b.stamp.order - a.stamp.order;
   return stream_of(a) == stream_of(b) && a.device_weight == b.device_weight &&
-         a.weight == b.weight && a.stamp.tick == b.stamp.tick;
+         a.weight == b.weight && a.stamp.tick == b.stamp.tick && orders >= 0 &&
+         orders <= ScalarBatch::max_earlier;
+}
+
+int orders_before(const WriteArguments& arguments, const DeviceWrite& write) {
+  return static_cast<int>(arguments.stamp.order - write.stamp.order);
 }
 
 /// The write as an item of a batch, if it is one value.
-std::optional<ScalarBatch::Item> as_item(const DeviceWrite& write) {
+std::optional<ScalarBatch::Item> as_item(const DeviceWrite& write,
+                                         const WriteArguments& arguments) {
   ScalarBatch::Item item{};
   item.slot = write.slot;
   item.kind = write.kind;
-  item.on_device = write.values != nullptr;
-  if (item.on_device) {
+  item.earlier = static_cast<unsigned>(orders_before(arguments, write)) & ScalarBatch::max_earlier;
+  if (write.values != nullptr) {
+    item.on_device = 1;
     if (write.values->size() != 1) return std::nullopt;
     item.address = static_cast<const char*>(write.values->data);
     item.dtype = write.values->dtype;
   } else {
     const Summary& summary = write.summary;
-    if (summary.count != 1 || summary.nan_count + summary.inf_count > 0) return std::nullopt;
+    if (summary.count != 1 || has_nonfinite(summary)) return std::nullopt;
     item.value = summary.sum;
   }
   return item;
@@ -116,16 +124,19 @@ void Accumulator::write_alike(std::span<const DeviceWrite> writes) {
 /// `scratch` is null in a capture.
 void Accumulator::append(std::span<const DeviceWrite> writes, Partial* scratch) {
   const DeviceWrite& first = writes.front();
-  WriteArguments arguments{
-      .weight = first.weight, .stamp = first.stamp, .replayed = scratch == nullptr};
+  WriteArguments arguments{.weight = first.weight,
+                           .stamp = first.stamp,
+                           .ring = ring_.on_device(),
+                           .replayed = scratch == nullptr};
   if (first.device_weight != nullptr) {
     arguments.device_weight = static_cast<const char*>(first.device_weight->data);
     arguments.weight_dtype = first.device_weight->dtype;
   }
-  // Among equal orders the later entry wins, so one call's writes can share the highest.
   for (const DeviceWrite& write : writes) {
     arguments.stamp.order = std::max(arguments.stamp.order, write.stamp.order);
   }
+  // A tensor's launch overtakes the batch, so the first launch takes the orders of all.
+  arguments.new_orders = orders_before(arguments, first) + 1;
   if (writes.size() == 1) {  // Its launch carries 300 bytes of parameters, and a batch's 4 KB.
     append_single(first, arguments, scratch);
     return;
@@ -135,18 +146,20 @@ void Accumulator::append(std::span<const DeviceWrite> writes, Partial* scratch) 
   const auto launch_batch = [&] {
     expect(launch_append(buffer_.get(), batch, arguments, stream_of(first)), "write values");
     batch.count = 0;
+    arguments.new_orders = 0;
   };
   const auto batched = [&](Slot slot) {
     return std::ranges::count(batch.items, batch.items + batch.count, slot,
                               &ScalarBatch::Item::slot) > 0;
   };
   for (const DeviceWrite& write : writes) {
-    if (const auto item = as_item(write)) {
+    if (const auto item = as_item(write, arguments)) {
       batch.items[batch.count++] = *item;
       if (batch.count == ScalarBatch::capacity) launch_batch();
     } else {
       if (batched(write.slot)) launch_batch();  // One meter's writes keep their order.
       append_single(write, arguments, scratch);
+      arguments.new_orders = 0;
     }
   }
   if (batch.count > 0) launch_batch();
@@ -156,6 +169,7 @@ void Accumulator::append_single(const DeviceWrite& write, const WriteArguments& 
                                 Partial* scratch) {
   SingleWrite single{};
   single.slot = write.slot;
+  single.earlier = orders_before(arguments, write);
   single.kind = write.kind;
   if (write.values == nullptr) {
     single.summary = write.summary;

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "cuda/activity.hpp"
 #include "cuda/lanes.hpp"
+#include "cuda/ring_reader.hpp"
 #include "kernels/cuda/buffer.hpp"
 #include "meters/device.hpp"
 
@@ -35,6 +37,10 @@ class Accumulator {
   [[nodiscard]] bool captured() const { return captured_; }
   void synchronize() const noexcept { lanes_.synchronize(); }
 
+  /// These two have their own rules for threads.
+  RingReader& ring() { return ring_; }
+  Activity& activity() { return activity_; }
+
  private:
   void write_alike(std::span<const DeviceWrite> writes);
   void append(std::span<const DeviceWrite> writes, Partial* scratch);
@@ -47,7 +53,9 @@ class Accumulator {
   DeviceMemory<Edges> edges_;
   std::vector<DeviceMemory<Row>> chunks_;
   std::int64_t capacity_ = 0;
+  RingReader ring_;
   Lanes lanes_;
+  Activity activity_{lanes_.events()};
   Event handover_;
 
   bool captured_ = false;

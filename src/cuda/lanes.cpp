@@ -50,4 +50,10 @@ void Lanes::synchronize() const noexcept {
   }
 }
 
+std::vector<const Event*> Lanes::events() const {
+  std::vector<const Event*> events = {&last_fence_};
+  for (const Lane& lane : lanes_) events.push_back(&lane.last_write);
+  return events;
+}
+
 }  // namespace rankmeter::detail::cuda

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "cuda/api/resources.hpp"
 #include "kernels/cuda/tensor.hpp"
@@ -41,6 +42,8 @@ class Lanes {
 
   /// Waits until all that work has ended.
   void synchronize() const noexcept;
+  /// The events that follow all that work. They stay the same, and any thread may query them.
+  [[nodiscard]] std::vector<const Event*> events() const;
 
  private:
   struct Lane {

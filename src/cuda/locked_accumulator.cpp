@@ -30,6 +30,8 @@ LockedAccumulator::LockedAccumulator(const Context& context)
       copies_(std::make_shared<Staging>(context, copy_arena_bytes)),
       accumulator_(
           std::make_unique<Accumulator>(multiprocessors(context.index()), own_stream_.get())),
+      ring_(accumulator_->ring()),
+      activity_(accumulator_->activity()),
       capacity_(accumulator_->capacity()) {
   check_kernels(*accumulator_, *copies_, own_stream_.get());
 }
@@ -71,6 +73,7 @@ void LockedAccumulator::write(std::span<const DeviceWrite> writes) {
   const Lock lock(mutex_);
   accumulator_->write(writes);
   last_stream_ = stream_of(writes.back());
+  knows_stream_ = true;
 }
 
 void LockedAccumulator::reset(Slot slot) {
@@ -85,10 +88,20 @@ void LockedAccumulator::step(Stamp next, std::optional<Stream> stream) {
   const Lock lock(mutex_);
   // The replays run there, and the stream that captured them may be gone by the close.
   if (stream) last_stream_ = *stream;
-  // Until there is a graph nothing reads the stamp, and its capture brings the current one.
-  if (accumulator_->captured() && !is_capturing(last_stream_)) {
+  knows_stream_ |= stream.has_value();
+  if (!knows_stream_ || is_capturing(last_stream_)) return;
+  if (accumulator_->captured()) {
     accumulator_->step(next, last_stream_);
+  } else {  // Until there is a graph nothing reads the stamp, and its capture brings the current
+            // one.
+    activity_.mark(last_stream_);
   }
+}
+
+bool LockedAccumulator::busy() {
+  if (!mutex_.try_lock()) return true;  // A call is queuing work, or waits for room to do so.
+  mutex_.unlock();
+  return activity_.busy();
 }
 
 std::size_t LockedAccumulator::window_limit(Slot slots) const {

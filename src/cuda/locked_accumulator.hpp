@@ -33,6 +33,9 @@ class LockedAccumulator final : public DeviceAccumulator {
   PendingRows flush(const FlushRequest& request) override { return flush(request, nullptr).rows; }
   std::unique_ptr<Pending<Bins>> histogram(const View& values) override;
   std::unique_ptr<Pending<std::vector<std::byte>>> snapshot(const View& values) override;
+  [[nodiscard]] bool has_sightings() const override { return ring_.any(); }
+  std::vector<SlotSighting> take_sightings() override { return ring_.take(); }
+  bool busy() override;
 
   // For NCCL, whose operands the flush's kernel packs.
   [[nodiscard]] const Context& context() const { return context_; }
@@ -49,6 +52,12 @@ class LockedAccumulator final : public DeviceAccumulator {
 
   Mutex mutex_{LockOrder::device};  // May be held by a launch that waits for a full queue.
   std::unique_ptr<Accumulator> accumulator_ RANKMETER_GUARDED_BY(mutex_);
+  /// A stream was written on or named. Until then, an event on the legacy stream would make the
+  /// caller's streams wait for each other.
+  bool knows_stream_ RANKMETER_GUARDED_BY(mutex_) = false;
+  // Parts of the accumulator that need no lock.
+  RingReader& ring_;
+  Activity& activity_;
   // Changed under the lock, and also read without it.
   std::atomic<std::int64_t> capacity_;
   std::atomic<cudaStream_t> last_stream_ = nullptr;

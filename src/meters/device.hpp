@@ -18,6 +18,7 @@
 
 #include "base/wait_limit.hpp"
 #include "kernels/common/row.hpp"
+#include "meters/sighting.hpp"
 #include "rankmeter/progress.hpp"
 #include "rankmeter/view.hpp"
 
@@ -101,8 +102,17 @@ class DeviceAccumulator {
   virtual PendingRows flush(const FlushRequest& request) = 0;
 
   /// These two may wait when they need more memory. A snapshot is the elements in row-major order.
+  /// A histogram may be awaited and taken by several threads.
   virtual std::unique_ptr<Pending<Bins>> histogram(const View& values) = 0;
   virtual std::unique_ptr<Pending<std::vector<std::byte>>> snapshot(const View& values) = 0;
+
+  /// Each row's first non-finite write of a window, once the device has run it. These two make no
+  /// call to the device and wait for no launch, so they still work when it has failed.
+  [[nodiscard]] virtual bool has_sightings() const = 0;
+  virtual std::vector<SlotSighting> take_sightings() = 0;
+  /// Whether work that was queued before a write, step or flush has yet to end. It touches no
+  /// stream, waits half a second at most, and does not throw.
+  virtual bool busy() = 0;
 };
 
 /// A timing that has begun on a stream. Dropping it cancels it.

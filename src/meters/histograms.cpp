@@ -38,22 +38,26 @@ void HistogramQueue::queue(const NameKey& key, const View& values) {
   if (waiting >= max_waiting_histograms) {
     return drop(fmt::format("{} already wait for a flush; flush more often", waiting));
   }
-  WaitingHistogram histogram{.key = key};
+  WaitingHistogram histogram{.key = key, .stamp = recorder_.next_stamp()};
+  const Sighting sighting{.name = key.name, .stamp = histogram.stamp, .step = key.step};
   if (values.on_device) {
     try {
-      histogram.on_device = device_.opened().accumulator->histogram(values);
+      histogram.on_device =
+          watch_.follow(sighting, device_.opened().accumulator->histogram(values));
     } catch (const std::runtime_error& error) {
       return drop(error.what());
     }
   } else {
     histogram.on_host = std::make_unique<Bins>();
     bin(values, *histogram.on_host);
+    watch_.look(sighting, histogram.on_host->summary);
   }
   const Lock lock(mutex_);
   waiting_.push_back(std::move(histogram));
 }
 
 std::vector<WaitingHistogram> HistogramQueue::take(bool reduced_too) {
+  watch_.end_window();
   std::vector<WaitingHistogram> taken;
   std::vector<WaitingHistogram> kept;
   const Lock lock(mutex_);

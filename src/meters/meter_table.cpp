@@ -72,6 +72,7 @@ MeterState& MeterTable::at(Slot slot) {
 
 std::vector<SlotRow> MeterTable::take_rows(Slot first, Slot end) {
   assert(0 <= first && first <= end && end <= size());
+  sightings_.end_window();
   std::vector<SlotRow> rows;
   rows.reserve(static_cast<std::size_t>(end - first));
   const Lock lock(mutex_);

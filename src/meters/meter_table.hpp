@@ -10,6 +10,7 @@
 
 #include "base/locks.hpp"
 #include "meters/device_link.hpp"
+#include "meters/sighting_list.hpp"
 #include "rankmeter/meter.hpp"
 
 namespace rankmeter::detail {
@@ -46,6 +47,8 @@ class MeterTable {
   [[nodiscard]] Slot size() const { return size_; }
   /// Ends the host's window of those slots, and returns the rows that were written.
   std::vector<SlotRow> take_rows(Slot first, Slot end);
+  /// The first non-finite write of each row on the host.
+  SightingList& sightings() { return sightings_; }
 
  private:
   /// Null if another thread has taken that slot meanwhile.
@@ -53,6 +56,7 @@ class MeterTable {
 
   const bool is_primary_;
   DeviceLink& device_;
+  SightingList sightings_;
   Mutex mutex_;
   std::deque<MeterState> meters_ RANKMETER_GUARDED_BY(mutex_);
   std::unordered_map<std::string_view, MeterState*> by_name_ RANKMETER_GUARDED_BY(mutex_);

@@ -74,7 +74,20 @@ std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value
                      .summary = summary,
                      .device_weight = weight.on_device,
                      .weight = weight.number,
-                     .stamp = stamp(meter)};
+                     .stamp = next_stamp()};
+}
+
+void Recorder::add_bad_on_host(MeterState& meter, Summary summary, double weight) {
+  if (weight == 0) return;
+  const Stamp now = next_stamp();
+  {
+    const Lock lock(meter.lock);
+    const bool sighted = has_bad_write(meter.row);
+    add(meter.row, summary, weight, traits_of(meter.options.kind).keeps_latest, now);
+    if (sighted) return;
+  }
+  meters_.sightings().add(
+      {.name = meter.name, .stamp = now, .nans = summary.nan_count, .infs = summary.inf_count});
 }
 
 void Recorder::write(MeterState& meter, const Value& value, const Value& weight) {
@@ -154,6 +167,28 @@ std::int64_t Recorder::end_tick(std::optional<Stream> stream) {
     device.accumulator->step({ended + 1, next_order()}, stream);
   });
   return static_cast<std::int64_t>(ended);
+}
+
+bool Recorder::has_sightings() const {
+  const Device* device = device_.get();
+  return meters_.sightings().any() || (device != nullptr && device->accumulator->has_sightings());
+}
+
+std::vector<Sighting> Recorder::take_sightings() {
+  std::vector<Sighting> sightings = meters_.sightings().take();
+  const Device* device = device_.get();
+  if (device == nullptr) return sightings;
+  for (const auto& [slot, written_at, nans, infs] : device->accumulator->take_sightings()) {
+    sightings.push_back(
+        {.name = meters_.at(slot).name, .stamp = written_at, .nans = nans, .infs = infs});
+  }
+  sort_by_stamp(sightings);
+  return sightings;
+}
+
+bool Recorder::device_busy() {
+  const Device* device = device_.get();
+  return device != nullptr && !device_.failed() && device->accumulator->busy();
 }
 
 }  // namespace rankmeter::detail

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "meters/device_link.hpp"
 #include "meters/kinds.hpp"
@@ -31,6 +32,17 @@ class Recorder {
 
   /// Ends the present tick, and returns it. For the thread that steps.
   std::int64_t end_tick(std::optional<Stream> stream);
+  /// The present tick, and an order after that of every write so far.
+  Stamp next_stamp() { return {tick_.load(std::memory_order_relaxed), next_order()}; }
+
+  /// Whether `take_sightings` has any. It costs a few loads.
+  [[nodiscard]] bool has_sightings() const;
+  /// Those since the last call, in the order of their writes. A device's comes when the device has
+  /// run the write, so a later call may bring an earlier stamp. A meter has at most one in a window
+  /// from the host, and one from the device. It waits for no launch, and outlasts a failed device.
+  std::vector<Sighting> take_sightings();
+  /// As `DeviceAccumulator::busy`, and false without a working device.
+  bool device_busy();
 
  private:
   /// A weight: a number, unless it is on the device.
@@ -54,10 +66,16 @@ class Recorder {
   double next_order() { return static_cast<double>(++order_); }
 
   void add_on_host(MeterState& meter, const Summary& summary, double weight) {
+    if (has_nonfinite(summary)) [[unlikely]] {
+      add_bad_on_host(meter, summary, weight);
+      return;
+    }
     const Stamp now = stamp(meter);
     const Lock lock(meter.lock);
     add(meter.row, summary, weight, traits_of(meter.options.kind).keeps_latest, now);
   }
+  /// By value, so that a healthy write need not put its summary in memory.
+  void add_bad_on_host(MeterState& meter, Summary summary, double weight);
 
   MeterTable& meters_;
   DeviceLink& device_;

@@ -21,4 +21,12 @@ struct Sighting {
   double infs = 0;
 };
 
+/// The same from a device, which knows no names.
+struct SlotSighting {
+  std::int32_t slot = 0;
+  Stamp stamp{};
+  double nans = 0;
+  double infs = 0;
+};
+
 }  // namespace rankmeter::detail

@@ -23,7 +23,7 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       device(backends.devices, peers.rank() == 0, *diagnostics),
       meters(peers.rank() == 0, device),
       recorder(meters, device),
-      histograms(peers.rank() == 0, device, *diagnostics),
+      histograms(peers.rank() == 0, device, recorder, *diagnostics),
       exchange({peers, peer_limit, device_limit, names, meters, device, *diagnostics,
                 std::bind_front(&Detectors::examine, &detectors)}),
       outlets({backends, peers, exchange, device_limit, device, diagnostics}, options.timeout),

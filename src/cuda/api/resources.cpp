@@ -6,9 +6,9 @@
 
 namespace rankmeter::detail::cuda {
 
-PinnedMemory allocate_pinned(std::size_t bytes) {
+PinnedMemory allocate_pinned(std::size_t bytes, unsigned flags) {
   void* memory = nullptr;
-  expect(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "allocate pinned memory");
+  expect(cudaHostAlloc(&memory, bytes, flags), "allocate pinned memory");
   return PinnedMemory(static_cast<std::byte*>(memory));
 }
 

@@ -35,7 +35,7 @@ DeviceMemory<T> allocate_device(std::size_t count) {
   return DeviceMemory<T>(static_cast<T*>(memory));
 }
 
-PinnedMemory allocate_pinned(std::size_t bytes);
+PinnedMemory allocate_pinned(std::size_t bytes, unsigned flags = cudaHostAllocDefault);
 
 /// One that does not synchronise with the legacy default stream.
 OwnedStream make_stream();
