@@ -1,14 +1,25 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "comm/peers.hpp"
 #include "window/reduced_window.hpp"
 
 namespace rankmeter::detail {
+
+/// One timer in one window.
+struct TimerFigures {
+  std::string meter{};
+  std::optional<double> own_seconds{};  ///< This rank's mean, if it timed it.
+  double total_seconds = 0;             ///< The sum of all ranks' own means.
+  int ranks = 0;                        ///< How many timed it: more than one.
+};
 
 /// Names a rank, once for each timer, that stays far slower than the others.
 class SlowRankWatch {
@@ -17,6 +28,21 @@ class SlowRankWatch {
   static constexpr double ratio = 2;
   /// A smaller lag is of no consequence, whatever its ratio.
   static constexpr double lag_seconds = 0.002;
+
+  SlowRankWatch() = default;
+  /// Takes `Options::slow_ratio`.
+  explicit SlowRankWatch(double /*slow_ratio*/) {}
+
+  /// Whether this rank wants the ranks to compare at the next window. Thread-safe.
+  [[nodiscard]] bool suspects() const { return suspects_; }
+  /// For each window that all ranks reduced together, with the same timers and `compare` on all.
+  /// Collective only if `compare`. The result lacks the host.
+  std::vector<SlowRank> examine(const std::vector<TimerFigures>& /*timers*/, std::int64_t /*step*/,
+                                bool /*compare*/, Peers& /*peers*/) {
+    return {};
+  }
+  /// After an outage, on every rank: drops the recent windows, but not who was named.
+  void forget() {}
 
   /// The result lacks the host.
   std::optional<SlowRank> observe(const Timing& timing, std::int64_t step);
@@ -30,6 +56,7 @@ class SlowRankWatch {
   };
 
   std::map<std::string, Streak> streaks_;
+  std::atomic<bool> suspects_ = false;
 };
 
 }  // namespace rankmeter::detail
