@@ -12,8 +12,9 @@ class BuiltInSink : public Sink {
   virtual void on_early_alert(const Incident& incident, const Alert& /*so_far*/) {
     on_incident(incident);
   }
-  /// A console gets fewer incidents than a file, and `SinkGroup::drain_files` passes it by.
-  [[nodiscard]] virtual bool is_console() const { return false; }
+  /// Whether it calls on people's attention, and keeps no record. It then gets fewer incidents, and
+  /// `SinkGroup::drain_files` passes it by.
+  [[nodiscard]] virtual bool tells_people() const { return false; }
 };
 
 }  // namespace rankmeter::detail

@@ -25,7 +25,7 @@ struct IncidentRate {
 
 /// For files and sinks. One NaN may spread to every meter of a large model within a step.
 inline constexpr IncidentRate rate_for_records{2048, Seconds(1)};
-/// For the console and `on_incident`.
+/// For the console, `on_incident` and W&B.
 inline constexpr IncidentRate rate_for_people{8, Seconds(60)};
 
 /// Thins out one outlet's incidents, each kind by itself. Not thread-safe.

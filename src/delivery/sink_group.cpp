@@ -26,18 +26,19 @@ std::shared_ptr<const Item> shared(Item item) {
   return std::make_shared<const Item>(std::move(item));
 }
 
+bool tells_people(const Sink& sink) {
+  const auto* const ours = dynamic_cast<const BuiltInSink*>(&sink);
+  return ours != nullptr && ours->tells_people();
+}
+
 }  // namespace
 
 void SinkGroup::open_built_in(const std::vector<std::shared_ptr<Sink>>& sinks, Seconds timeout) {
   Queues queues;
   Queues files;
   for (const auto& sink : sinks) {
-    const auto* const ours = dynamic_cast<const BuiltInSink*>(sink.get());
-    const bool console = ours != nullptr && ours->is_console();
-    queues.push_back(std::make_shared<SinkQueue>(sink, "a built-in sink", diagnostics_,
-                                                 max_queued_bytes,
-                                                 console ? rate_for_people : rate_for_records));
-    if (!console) files.push_back(queues.back());
+    queues.push_back(open_queue(sink, "a built-in sink"));
+    if (!tells_people(*sink)) files.push_back(queues.back());
   }
   {
     const Lock lock(mutex_);
@@ -54,18 +55,23 @@ void SinkGroup::open_built_in(const std::vector<std::shared_ptr<Sink>>& sinks, S
 void SinkGroup::open_users(const Options& options, const Clock& clock) {
   const Lock lock(mutex_);
   for (const auto& sink : options.sinks) {
-    users_.push_back(
-        std::make_shared<SinkQueue>(sink, fmt::format("sinks[{}]", users_.size()), diagnostics_));
+    users_.push_back(open_queue(sink, fmt::format("sinks[{}]", users_.size())));
   }
   if (options.on_alert) {
-    auto notifier = std::make_shared<AlertCallback>(options.on_alert, clock.steady);
-    users_.push_back(std::make_shared<SinkQueue>(std::move(notifier), "on_alert", diagnostics_));
+    users_.push_back(
+        open_queue(std::make_shared<AlertCallback>(options.on_alert, clock.steady), "on_alert"));
   }
   if (options.on_incident) {
-    users_.push_back(std::make_shared<SinkQueue>(
-        std::make_shared<IncidentCallback>(options.on_incident), "on_incident", diagnostics_,
-        max_queued_bytes, rate_for_people));
+    users_.push_back(
+        open_queue(std::make_shared<IncidentCallback>(options.on_incident), "on_incident"));
   }
+}
+
+std::shared_ptr<SinkQueue> SinkGroup::open_queue(std::shared_ptr<Sink> sink,
+                                                 std::string label) const {
+  const IncidentRate rate = tells_people(*sink) ? rate_for_people : rate_for_records;
+  return std::make_shared<SinkQueue>(std::move(sink), std::move(label), diagnostics_,
+                                     max_queued_bytes, rate);
 }
 
 template <typename Item>

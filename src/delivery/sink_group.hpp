@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/locks.hpp"
@@ -50,6 +51,8 @@ class SinkGroup {
  private:
   using Queues = std::vector<std::shared_ptr<SinkQueue>>;
 
+  [[nodiscard]] std::shared_ptr<SinkQueue> open_queue(std::shared_ptr<Sink> sink,
+                                                      std::string label) const;
   template <typename Item>
   void deliver(void (Sink::*method)(const Item&), std::shared_ptr<const Item> item,
                std::size_t bytes);

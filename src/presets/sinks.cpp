@@ -52,12 +52,14 @@ class Paged : public Base {
 
 class Console final : public Paged<ConsoleSink> {
  public:
-  Console(const Options& options, const Appearance& appearance)
-      : Paged(options, nullptr), terminal_(STDOUT_FILENO, appearance.console_pattern) {}
+  Console(const Options& options, const Appearance& appearance,
+          const std::shared_ptr<Diagnostics>& diagnostics)
+      : Paged(options, nullptr, STDOUT_FILENO, STDERR_FILENO, diagnostics),
+        terminal_(STDOUT_FILENO, appearance.console_pattern) {}
 
  private:
   void show(const Page& page) override {
-    for (const std::string& line : page.lines) terminal_.print(line);
+    for (const std::string& line : page.lines) print(terminal_, line);
   }
 
   Terminal terminal_;
@@ -113,10 +115,11 @@ class Lines final : public Paged<Sink> {
   LineFile file_;
 };
 
-SinkList open_preset_sinks(const Options& options, const std::shared_ptr<Folder>& folder) {
+SinkList open_preset_sinks(const Options& options, const std::shared_ptr<Folder>& folder,
+                           const std::shared_ptr<Diagnostics>& diagnostics) {
   const Appearance appearance = make_format(options)->appearance();
   SinkList sinks;
-  if (options.console) sinks.push_back(std::make_shared<Console>(options, appearance));
+  if (options.console) sinks.push_back(std::make_shared<Console>(options, appearance, diagnostics));
   if (!folder) return sinks;
   if (options.tensorboard) {
     sinks.push_back(std::make_shared<TensorBoard>(

@@ -21,15 +21,17 @@ bool wants_files(const Options& options) {
 
 /// `folder` is null if no files are wanted.
 SinkList built_in_sinks(const Options& options, const std::shared_ptr<Folder>& folder,
-                        const SinkSetup& setup) {
+                        std::shared_ptr<Diagnostics> diagnostics, const SinkSetup& setup) {
   SinkList sinks;
   if (setup.open_preset_sinks) {
-    sinks = setup.open_preset_sinks(options, folder);
+    sinks = setup.open_preset_sinks(options, folder, diagnostics);
   } else {
     if (folder && options.tensorboard) {
       sinks.push_back(std::make_shared<TensorBoardSink>(folder, options));
     }
-    if (options.console) sinks.push_back(std::make_shared<ConsoleSink>());
+    if (options.console)
+      sinks.push_back(
+          std::make_shared<ConsoleSink>(STDOUT_FILENO, STDERR_FILENO, std::move(diagnostics)));
   }
   if (folder && options.jsonl) {
     sinks.push_back(std::make_shared<JsonlSink>(folder, options, setup.first_step));
@@ -49,10 +51,10 @@ SinkList open_sinks(const Options& options, std::shared_ptr<Diagnostics> diagnos
                     const SinkSetup& setup) try {
   std::shared_ptr<Folder> folder;
   if (wants_files(options)) {
-    folder = std::make_shared<Folder>(options.dir, std::move(diagnostics), setup.storage);
+    folder = std::make_shared<Folder>(options.dir, diagnostics, setup.storage);
   }
   const bool reused = folder && setup.warn_of_reuse && !options.resume_step && holds_a_run(*folder);
-  SinkList sinks = built_in_sinks(options, folder, setup);
+  SinkList sinks = built_in_sinks(options, folder, std::move(diagnostics), setup);
   if (reused) {
     folder->diagnostics().warn(fmt::format(
         "{} already holds a run. Nothing is overwritten, but the curves will mix: give resume_step "

@@ -22,7 +22,9 @@ struct SinkSetup {
   std::int64_t first_step = 1;  ///< The number of a run's first step.
   /// If set, it opens the sinks that take the place of TensorBoard's and the console's. The folder
   /// is null if no files are wanted.
-  std::function<SinkList(const Options&, const std::shared_ptr<Folder>&)> open_preset_sinks{};
+  std::function<SinkList(const Options&, const std::shared_ptr<Folder>&,
+                         const std::shared_ptr<Diagnostics>&)>
+      open_preset_sinks{};
 };
 
 /// TensorBoard, JSON lines and the console, as far as the options ask for them. Throws

@@ -116,6 +116,27 @@ TEST_F(StuckQueue, MergesAlertsByMeterAndLosesNone) {
   EXPECT_EQ(diagnostics->dropped, 0);
 }
 
+TEST_F(StuckQueue, KeepsACauseBeforeItsEffectsWhenItMerges) {
+  for (const Delivery& next :
+       {alert("act/3", 2), alert("act/10", 2), alert("late", 1), report(4), report(5), report(6)}) {
+    queue->push(next);
+  }
+  release();
+  std::string meters;
+  for (const Alert& alert : sink->alerts) meters += alert.meter + ' ';
+  EXPECT_EQ(meters, "late act/3 act/10 ");
+}
+
+TEST_F(StuckQueue, DropsReportsBeforeOlderIncidents) {
+  queue->push_incident({{.kind = "stall"}});
+  queue->push_incident({{.kind = "recovered"}});
+  for (std::int64_t step = 1; step <= 5; ++step) queue->push(report(step));
+  release();
+  ASSERT_EQ(sink->incidents.size(), 2U);
+  EXPECT_EQ(sink->incidents[1].kind, "recovered");
+  EXPECT_EQ(diagnostics->dropped, 2);
+}
+
 TEST_F(StuckQueue, IsLeftBehindAtTheCloseAndItsLossIsCounted) {
   queue->push(report(1));
   queue->finish();

@@ -112,6 +112,12 @@ TEST_F(Console, NamesASlowRank) {
   EXPECT_THAT(lines(), ElementsAre("warning: " + slow.message()));
 }
 
+TEST_F(Console, TellsAnIncidentOfAnyKindButNotASlowRankAgain) {
+  sink.on_incident({.kind = "new", .message = "trouble"});
+  sink.on_incident({.kind = "slow_rank", .message = "slow"});
+  EXPECT_THAT(lines(), ElementsAre("warning: trouble"));
+}
+
 TEST_F(Console, NamesStayText) {
   sink.on_report({.meters = {{"{0}%n%v\x1b[2J損失", {.value = 1}}, {"two\nlines", {.value = 1}}}});
   EXPECT_THAT(lines(), ElementsAre(EndsWith("| {0}%n%v\\x1b[2J損失 1")));

@@ -86,18 +86,32 @@ void add_values(Fields& fields, const Report& report) {
 
 }  // namespace
 
-ConsoleSink::ConsoleSink(int out, int error)
-    : out_(out, "%^[%Y-%m-%d %H:%M:%S]%$ %v"), error_(error, "%^[%Y-%m-%d %H:%M:%S] %l:%$ %v") {}
+ConsoleSink::ConsoleSink(int out, int error, std::shared_ptr<Diagnostics> diagnostics)
+    : diagnostics_(std::move(diagnostics)),
+      out_(out, "%^[%Y-%m-%d %H:%M:%S]%$ %v"),
+      error_(error, "%^[%Y-%m-%d %H:%M:%S] %l:%$ %v") {}
+
+ConsoleSink::~ConsoleSink() {
+  // The exit waits longer, but a worker process may end without running its exit handlers.
+  const SteadyTime deadline = after(Seconds(0.5));
+  error_.finish(deadline);
+  out_.finish(deadline);
+}
+
+void ConsoleSink::print(Terminal& terminal, std::string_view text, Terminal::Level level) {
+  const std::int64_t dropped = terminal.print(text, level);
+  if (diagnostics_) diagnostics_->dropped += dropped;
+}
 
 void ConsoleSink::on_report(const Report& report) {
   Fields fields = progress_fields(report);
   add_values(fields, report);
-  out_.print(fmt::to_string(fmt::join(fields, " | ")));
+  print(out_, fmt::to_string(fmt::join(fields, " | ")));
   const Progress& progress = report.progress;
   if (std::exchange(finished_epoch_, progress.finished_epoch) != progress.finished_epoch &&
       progress.finished_epoch && progress.finished_epoch_seconds) {
-    out_.print(fmt::format("epoch {} took {}", *progress.finished_epoch,
-                           clock_text(*progress.finished_epoch_seconds)));
+    print(out_, fmt::format("epoch {} took {}", *progress.finished_epoch,
+                            clock_text(*progress.finished_epoch_seconds)));
   }
 }
 
@@ -105,26 +119,26 @@ void ConsoleSink::on_alerts(const std::vector<Alert>& alerts) {
   // A summary of one alert would take as much room as the alert.
   const std::size_t shown = alerts.size() > max_alerts + 1 ? max_alerts : alerts.size();
   for (const Alert& alert : std::span(alerts).first(shown)) {
-    error_.print(alert.message(), Terminal::Level::warning);
+    print(error_, alert.message(), Terminal::Level::warning);
   }
   if (shown == alerts.size()) return;
   const std::int64_t first = alerts[shown].step;
   const std::int64_t last = alerts.back().step;
-  error_.print(
-      fmt::format("{} more meters contained a nan or inf, first at {}; alerts.jsonl has all",
-                  alerts.size() - shown,
-                  first == last ? fmt::format("step {}", first)
-                                : fmt::format("steps {} to {}", first, last)),
-      Terminal::Level::warning);
+  print(error_,
+        fmt::format("{} more meters contained a nan or inf, first at {}; alerts.jsonl has all",
+                    alerts.size() - shown,
+                    first == last ? fmt::format("step {}", first)
+                                  : fmt::format("steps {} to {}", first, last)),
+        Terminal::Level::warning);
 }
 
 void ConsoleSink::on_slow_rank(const SlowRank& slow) {
-  error_.print(slow.message(), Terminal::Level::warning);
+  print(error_, slow.message(), Terminal::Level::warning);
 }
 
 void ConsoleSink::on_incident(const Incident& incident) {
   if (incident.kind == "slow_rank") return;  // `on_slow_rank` has told it.
-  error_.print(incident.message, Terminal::Level::warning);
+  print(error_, incident.message, Terminal::Level::warning);
 }
 
 void ConsoleSink::on_close(const Progress& progress) {
@@ -133,7 +147,7 @@ void ConsoleSink::on_close(const Progress& progress) {
     line +=
         fmt::format(" ({} in validation and other pauses)", clock_text(progress.paused_seconds));
   }
-  out_.print(line);
+  print(out_, line);
 }
 
 }  // namespace rankmeter::detail

@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
+#include "base/diagnostics.hpp"
 #include "delivery/built_in_sink.hpp"
 #include "sinks/console/terminal.hpp"
 
@@ -15,16 +18,25 @@ namespace rankmeter::detail {
 /// For lines of another shape, override `on_report` and `on_close`.
 class ConsoleSink : public BuiltInSink {
  public:
-  explicit ConsoleSink(int out = STDOUT_FILENO, int error = STDERR_FILENO);
+  /// `diagnostics`, if given, counts the lines that are dropped.
+  explicit ConsoleSink(int out = STDOUT_FILENO, int error = STDERR_FILENO,
+                       std::shared_ptr<Diagnostics> diagnostics = nullptr);
+  /// Gives a reader that is behind half a second.
+  ~ConsoleSink() override;
 
   void on_report(const Report& report) override;
   void on_alerts(const std::vector<Alert>& alerts) override;
   void on_slow_rank(const SlowRank& slow) override;
   void on_incident(const Incident& incident) override;
   void on_close(const Progress& progress) override;
-  [[nodiscard]] bool is_console() const final { return true; }
+  [[nodiscard]] bool tells_people() const final { return true; }
+
+ protected:
+  void print(Terminal& terminal, std::string_view text,
+             Terminal::Level level = Terminal::Level::info);
 
  private:
+  std::shared_ptr<Diagnostics> diagnostics_;
   Terminal out_;
   Terminal error_;
   std::optional<std::int64_t> finished_epoch_;  ///< The last one that was printed.

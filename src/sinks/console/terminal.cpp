@@ -7,12 +7,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <exception>
 #include <system_error>
 #include <utility>
 
 #include "base/text.hpp"
-#include "sinks/files/descriptor.hpp"
+#include "sinks/console/line_writer.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -31,12 +30,12 @@ bool takes_colour(int descriptor) {
 /// spdlog's own console sinks go through stdio's buffer and share one global mutex.
 class Terminal::Output final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
-  explicit Output(int descriptor) : descriptor_(descriptor), colour_(takes_colour(descriptor)) {}
+  explicit Output(int descriptor)
+      : writer_(LineWriter::of(descriptor)), colour_(takes_colour(descriptor)) {}
 
-  /// The logger would swallow an exception, so it is carried around it.
-  void throw_if_failed() {
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-  }
+  /// Of the last line. The logger returns nothing and swallows exceptions, so it goes around it.
+  LineWriter::Outcome take_outcome() { return std::exchange(outcome_, {}); }
+  [[nodiscard]] const LineWriter& writer() const { return *writer_; }
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
@@ -48,18 +47,13 @@ class Terminal::Output final : public spdlog::sinks::base_sink<spdlog::details::
       line.insert(message.color_range_start,
                   message.level == spdlog::level::warn ? "\x1b[33m" : "\x1b[32m");
     }
-    try {
-      write_all(descriptor_, line);
-    } catch (const std::system_error& error) {
-      failure_ =
-          std::make_exception_ptr(std::system_error(error.code(), "cannot write to the console"));
-    }
+    outcome_ = writer_->write(std::move(line));
   }
   void flush_() override {}
 
-  int descriptor_;
+  std::shared_ptr<LineWriter> writer_;
   bool colour_;
-  std::exception_ptr failure_;
+  LineWriter::Outcome outcome_;
 };
 
 Terminal::Terminal(int descriptor, const std::string& pattern)
@@ -68,19 +62,22 @@ Terminal::Terminal(int descriptor, const std::string& pattern)
   logger_->set_pattern(pattern);
 }
 
-void Terminal::print(std::string_view text, Level level) {
+std::int64_t Terminal::print(std::string_view text, Level level) {
   logger_->log(level == Level::warning ? spdlog::level::warn : spdlog::level::info,
                spdlog::string_view_t(printable(text)));
-  output_->throw_if_failed();
+  const LineWriter::Outcome outcome = output_->take_outcome();
+  if (outcome.failure) throw std::system_error(outcome.failure, "cannot write to the console");
+  return outcome.dropped;
 }
 
-// Forked children call this too, so it takes no lock and reads no time zone, as a logger would.
+void Terminal::finish(SteadyTime deadline) const {
+  output_->writer().finish(deadline, deadline - steady_now());
+}
+
+// Forked children call this too, so it reads no time zone, as a logger would under a lock.
 void print_warning(int rank, std::string_view message) {
-  try {
-    write_all(STDERR_FILENO,
-              fmt::format("rankmeter warning (rank {}): {}\n", rank, printable(message)));
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): nowhere is left to say so
-  }
+  LineWriter::of(STDERR_FILENO)
+      ->write(fmt::format("rankmeter warning (rank {}): {}\n", rank, printable(message)));
 }
 
 }  // namespace rankmeter::detail

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/clock.hpp"
+
 namespace spdlog {
 class logger;
 }
@@ -13,7 +15,7 @@ namespace rankmeter::detail {
 
 /// Prints lines through a spdlog logger of our own, which is in no registry. Each line is one
 /// unbuffered write, so ranks do not interleave within it and a forked child has nothing to flush.
-/// Not thread-safe.
+/// A reader that has stopped holds nobody up; see `LineWriter`. Not thread-safe.
 class Terminal {
  public:
   enum class Level : std::uint8_t { info, warning };
@@ -22,8 +24,11 @@ class Terminal {
   /// if the descriptor is a terminal and NO_COLOR is not set.
   Terminal(int descriptor, const std::string& pattern);
 
-  /// The text goes through `printable`. Throws `std::system_error` if the write fails.
-  void print(std::string_view text, Level level = Level::info);
+  /// The text goes through `printable`. Throws `std::system_error` if the write fails. Returns
+  /// the number of older lines that were dropped, unread, to make room.
+  std::int64_t print(std::string_view text, Level level = Level::info);
+  /// Waits for the lines that a slow reader has yet to take.
+  void finish(SteadyTime deadline) const;
 
  private:
   class Output;
@@ -31,7 +36,7 @@ class Terminal {
   std::shared_ptr<spdlog::logger> logger_;
 };
 
-/// One line on standard error. Thread-safe.
+/// One line on standard error, which is there on return unless the reader is behind. Thread-safe.
 void print_warning(int rank, std::string_view message);
 
 }  // namespace rankmeter::detail
