@@ -16,6 +16,7 @@ from ._core import (
     Health,
     Histogram,
     Image,
+    Incident,
     Meter,
     NonFiniteError,
     Preset,
@@ -42,6 +43,7 @@ __all__ = [
     "Health",
     "Histogram",
     "Image",
+    "Incident",
     "Logger",
     "Meter",
     "NonFiniteError",
@@ -58,8 +60,8 @@ __all__ = [
     "read",
 ]
 
-_pickles.name_publicly(__name__, Alert, GpuMemory, Health, Histogram, Image, Preset, Progress)
-_pickles.name_publicly(__name__, Reading, Report, Run, Scalar, Sink, SlowRank, Text, read)
+_pickles.name_publicly(__name__, Alert, GpuMemory, Health, Histogram, Image, Incident, Preset)
+_pickles.name_publicly(__name__, Progress, Reading, Report, Run, Scalar, Sink, SlowRank, Text, read)
 _pickles.name_publicly(__name__, FormatError)  # Here only for pickles; callers catch ValueError.
 _pickles.keep_old_module("rankmeter._read", Run, read)
 _pickles.keep_old_module("rankmeter._read_lines", FormatError)

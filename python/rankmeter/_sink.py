@@ -1,8 +1,6 @@
 """Sinks that are written in Python."""
 
-from collections.abc import Callable
-
-from ._core import Alert, Histogram, Image, Progress, Report, Scalar, SlowRank, Text
+from ._core import Alert, Histogram, Image, Incident, Progress, Report, Scalar, SlowRank, Text
 from ._types import HParams
 
 
@@ -21,6 +19,9 @@ class Sink:
 
     def on_slow_rank(self, slow: SlowRank) -> None:
         """One rank's time in a timer has stayed far above the others'."""
+
+    def on_incident(self, incident: Incident) -> None:
+        """A burst of one kind is thinned out. A slow rank comes both here and to `on_slow_rank`."""
 
     def on_scalar(self, scalar: Scalar) -> None:
         """From `Logger.scalar`."""
@@ -47,13 +48,21 @@ class Sink:
         """Makes it durable. Comes within 2 s of a `flush`, and again for as long as it raises."""
 
 
-def overrides(sink: object) -> dict[str, Callable[..., None]]:
-    """The sink's own methods by name. The runtime takes the GIL for these alone."""
+class PagingSink(Sink):
+    """A sink that calls on people's attention, and so gets as few incidents as the console."""
+
+
+def overrides(sink: object) -> dict[str, object]:
+    """The sink's own methods by name, and a mark if it is a `PagingSink`.
+
+    The runtime takes the GIL for these methods alone.
+    """
     if not isinstance(sink, Sink):
         raise TypeError(f"a sink must be an instance of rankmeter.Sink, not {sink!r}")
-    return {
+    methods = {
         name: getattr(sink, name)
         for name, default in vars(Sink).items()
         if not name.startswith("_")
         and getattr(getattr(sink, name), "__func__", None) is not default
     }
+    return methods | {"tells_people": True} if isinstance(sink, PagingSink) else methods

@@ -3,9 +3,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.hpp"
+#include "base/text.hpp"
 #include "bindings.hpp"
+#include "delivery/incident_limiter.hpp"
 #include "rankmeter/logger.hpp"
 #include "record.hpp"
+#include "sinks/console/line_writer.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -20,6 +23,7 @@ void bind_alerts(nb::module_& module) {
       .field("inf_count", &Alert::inf_count)
       .field("ranks_affected", &Alert::ranks_affected)
       .field("world_size", &Alert::world_size)
+      .field("note", &Alert::note)
       .def("message", &Alert::message)
       .def("__str__", &Alert::message);
 
@@ -32,6 +36,44 @@ void bind_alerts(nb::module_& module) {
       .field("ratio", &SlowRank::ratio)
       .def("message", &SlowRank::message)
       .def("__str__", &SlowRank::message);
+}
+
+std::vector<Incident> incidents_of(detail::IncidentLimiter::Occurrences occurrences) {
+  std::vector<Incident> incidents;
+  incidents.reserve(occurrences.size());
+  for (auto& occurrence : occurrences) incidents.push_back(std::move(occurrence.incident));
+  return incidents;
+}
+
+void bind_incidents(nb::module_& module) {
+  Record<Incident>(module, "Incident", "Trouble that someone on call wants to hear of, or its end.")
+      .field("kind", &Incident::kind)
+      .field("step", &Incident::step)
+      .field("time", &Incident::time)
+      .field("ranks", &Incident::ranks)
+      .field("host", &Incident::host)
+      .field("name", &Incident::name)
+      .field("note", &Incident::note)
+      .field("message", &Incident::message)
+      .def("__str__", [](const Incident& self) { return self.message; });
+
+  using detail::IncidentLimiter;
+  nb::class_<IncidentLimiter>(module, "IncidentLimiter",
+                              "Thins stored incidents out, as the runtime does for people.",
+                              nb::is_final())
+      .def("__init__",
+           [](IncidentLimiter* self) { new (self) IncidentLimiter(detail::rate_for_people); })
+      .def("admit",
+           [](IncidentLimiter& self, const Incident& incident) {
+             return incidents_of(self.admit({incident}, Seconds(incident.time)));
+           })
+      .def("release", [](IncidentLimiter& self, double time) {
+        return incidents_of(self.release(Seconds(time)));
+      });
+
+  module.def("print_line", [](int descriptor, const std::string& line) {
+    detail::LineWriter::of(descriptor)->write(detail::printable(line) + '\n');
+  });
 }
 
 void bind_report(nb::module_& module) {
@@ -124,6 +166,7 @@ void translate(const std::exception_ptr& thrown, void* nonfinite_type) {
 
 void bind_results(nb::module_& module) {
   bind_alerts(module);
+  bind_incidents(module);
   bind_report(module);
   bind_entries(module);
 

@@ -69,6 +69,12 @@ void set(Options& options, std::string_view key, nb::handle value) {
     options.histograms_every = to_integer(value, key);
   } else if (key == "gpu_memory") {
     options.gpu_memory = to_callback<GpuMemory>(value, key);
+  } else if (key == "on_incident") {
+    options.on_incident = to_callback<void>(value, key);
+  } else if (key == "stall_after") {
+    options.stall_after = to_seconds(value, key);
+  } else if (key == "slow_ratio") {
+    if (!nb::try_cast(value, options.slow_ratio)) wrong_type(key, "a number", value);
   } else {
     throw nb::type_error(("Logger has no option " + std::string(key)).c_str());
   }

@@ -2,11 +2,16 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import rankmeter
-from python.reading.lines import CLOSE, append, marker, report
+from python.reading.lines import CLOSE, append, incident, marker, nonfinite, report
+from python.reading.lines import alert as alert_line
 from python.wandb_files import Offline, environment
+from rankmeter._cli.messages import stored_incident
+from rankmeter._reading.records import incident_row
+from rankmeter._sink import overrides
 from rankmeter.wandb import WandbSink
 
 LONG = "layer/" * 20
@@ -172,6 +177,33 @@ def test_the_command_forgets_the_resumes_of_a_file_that_was_replaced(tmp_path):
         finally:
             process.kill()
     assert Offline(tmp_path / "out").series("loss") == [(1, 1), (7, 2)]
+
+
+def test_the_sink_sends_incidents_as_alerts_and_gets_as_few_as_the_console():
+    sent = []
+    sink = WandbSink(SimpleNamespace(define_metric=None, alert=lambda **told: sent.append(told)))
+    for line in incident("stall", 3, name="data"), nonfinite(4), nonfinite(5):
+        sink.on_incident(stored_incident(incident_row(line)))
+    assert [(told["title"], told["text"]) for told in sent] == [
+        ("stall at step 3 on rank 5 in data", "a stall"),
+        ("NaN in loss", "a nonfinite"),
+    ]
+    assert "tells_people" in overrides(sink)
+
+
+def test_the_command_thins_incidents_out_and_tells_of_a_nan_once(tmp_path):
+    dir = tmp_path / "run"
+    dir.mkdir()
+    append(dir, incident("stall", 1000), marker(0), nonfinite(1))
+    append(dir, *(incident(kind, step) for step in range(100) for kind in ("lost", "rejoined")))
+    append(dir, incident("lost", 100), incident("stall", 101, name=LONG))
+    append(dir, alert_line(1), file="alerts.jsonl")
+    finished(command(dir, tmp_path / "out"))
+    sent = Offline(tmp_path / "out").alerts
+    kinds = [told.title.split()[0] for told in sent]
+    assert kinds == ["NaN", *["lost", "rejoined"] * 8, "stall", "lost"]
+    assert sent[-1].text == "a lost (92 more of this kind were left out)"
+    assert all(len(told.title) < 64 for told in sent)
 
 
 def test_the_command_says_what_is_wrong(tmp_path):

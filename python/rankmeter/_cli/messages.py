@@ -1,38 +1,45 @@
-"""Stored alerts and slow ranks, in the words that the runtime itself prints."""
+"""Stored alerts, slow ranks and incidents, in the runtime's own records and words."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from .._core import Alert, SlowRank
+from .._core import Alert, Incident, SlowRank
 from .._reading.run import Row
 
-_INT32_MEMBERS = frozenset(("rank", "ranks_affected", "world_size"))
+_INT32_MEMBERS = frozenset(("rank", "ranks", "ranks_affected", "world_size"))
 
 
 def alert_message(alert: Row) -> str:
-    return _message(Alert, alert)
+    return str(_record(Alert, alert))
 
 
 def slow_rank_message(slow: Row) -> str:
     figures = {
         key: math.nan if slow.get(key) is None else float(slow[key]) for key in ("seconds", "ratio")
     }
-    return _message(SlowRank, slow | figures)
+    return str(_record(SlowRank, slow | figures))
 
 
-def _message(record_type: Any, row: Row) -> str:
+def stored_incident(row: Row) -> Incident:
+    incident: Incident = _record(Incident, row | {"time": float(row["time"])})
+    return incident
+
+
+def _record(record_type: Any, row: Row) -> Any:
     """A record's state is its members by name, as a row is. Other keys are ignored."""
     record = record_type.__new__(record_type)
     record.__setstate__({key: _fitted(key, value) for key, value in row.items()})
-    return str(record.message())
+    return record
 
 
 def _fitted(key: str, value: object) -> object:
     """JSON can hold what C++ cannot: lone surrogates are escaped, and huge integers clamped."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list) and key == "ranks":
+        return [_fitted(key, rank) for rank in value]
     if isinstance(value, int):
         limit = 1 << (31 if key in _INT32_MEMBERS else 63)
         return max(-limit, min(value, limit - 1))

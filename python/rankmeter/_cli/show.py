@@ -31,7 +31,9 @@ def _run(arguments: argparse.Namespace) -> None:
         _follow(arguments.dir)
     else:
         history = load(arguments.dir, rows=False)
-        _print(render(history.run(), history.curves(), time.time(), _style()))
+        _print(
+            render(history.run(), history.curves(), time.time(), _style(), history.open_incidents())
+        )
 
 
 def _on_screen() -> bool:
@@ -72,12 +74,13 @@ def _follow(dir: Path) -> None:
             history.add(record)
             changed = True
         if changed or run is None:
-            run, curves = history.run(), history.curves()
+            run, curves, still_open = history.run(), history.curves(), history.open_incidents()
         if _on_screen():
             rows = None if run.closed else shutil.get_terminal_size().lines
-            _print(render(run, curves, time.time(), replace(_style(), rows=rows)), _CLEAR_SCREEN)
+            style = replace(_style(), rows=rows)
+            _print(render(run, curves, time.time(), style, still_open), _CLEAR_SCREEN)
         elif changed:
-            _print(render(run, curves, time.time(), _style()), "" if first else "\n")
+            _print(render(run, curves, time.time(), _style(), still_open), "" if first else "\n")
         if run.closed:
             return
         # A login node is shared: a long run is redrawn less often, not with more of a core.

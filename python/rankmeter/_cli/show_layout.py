@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,9 @@ ASCII_BLOCKS = "_.-~=+*#"
 _SPARKLINE_WIDTH = 40
 _NAME_WIDTH = 48  # A longer name pushes only its own row out of line.
 _MAX_NOTICES = 10
+_MAX_OF_A_KIND = 3
+# These kinds of incident are shown as alerts and as slow ranks.
+_SHOWN_ELSEWHERE = ("nonfinite", "slow_rank")
 
 
 @dataclass(frozen=True)
@@ -130,20 +134,53 @@ def _alert_messages(alerts: Iterable[Row]) -> list[str]:
     ]
 
 
+def _titled(title: str, lines: list[str], style: Style) -> list[str]:
+    return ["", style.paint(title, "1;33"), *(f"  {line}" for line in lines)] if lines else []
+
+
 def _section(title: str, messages: list[str], file: str, style: Style) -> list[str]:
-    if not messages:
-        return []
     lines = [printable(message) for message in messages[:_MAX_NOTICES]]
     if len(messages) > _MAX_NOTICES:
         lines.append(f"and {len(messages) - _MAX_NOTICES} more; {file} has all")
-    return ["", style.paint(title, "1;33"), *(f"  {line}" for line in lines)]
+    return _titled(title, lines, style)
 
 
-def render(run: Run, curves: dict[str, Curve], now: float, style: Style) -> list[str]:
-    """Progress, the meters, then alerts and slow ranks. `now` is in seconds since 1970."""
+def _open_line(incident: Row, closed: bool, now: float, style: Style) -> str:
+    when = "until the close" if closed else f"reported {_clock(now - incident['time'])} ago"
+    return style.paint(
+        printable(f"{incident['kind'].upper()}, {when}: {incident['message']}"), "1;31"
+    )
+
+
+def _incident_lines(incidents: list[Row], style: Style) -> list[str]:
+    """The latest of each kind, so that a storm of one hides no other."""
+    listed = [incident for incident in incidents if incident["kind"] not in _SHOWN_ELSEWHERE]
+    to_come = Counter(incident["kind"] for incident in listed)
+    lines = []
+    for incident in listed:
+        to_come[incident["kind"]] -= 1
+        if to_come[incident["kind"]] < _MAX_OF_A_KIND:
+            lines.append(printable("{kind} at step {step}: {message}".format_map(incident)))
+    if len(lines) < len(listed):
+        lines.append(f"and {len(listed) - len(lines)} earlier; metrics.jsonl has all")
+    return _titled("Incidents", lines, style)
+
+
+def render(
+    run: Run, curves: dict[str, Curve], now: float, style: Style, open_incidents: Iterable[Row] = ()
+) -> list[str]:
+    """Progress and open trouble, the meters, then alerts, incidents and slow ranks.
+
+    `now` is in seconds since 1970.
+    """
     head = [style.paint(_progress_line(run, now), "1")]
+    head += [_open_line(incident, run.closed, now, style) for incident in open_incidents]
     meters = _meter_lines(curves, run.step, style)
-    notices = _section("Alerts", _alert_messages(run.alerts), "alerts.jsonl", style)
+    # A NaN whose window never ended is not in alerts.jsonl.
+    early = any(incident["kind"] == "nonfinite" for incident in run.incidents)
+    source = "rankmeter.read" if early else "alerts.jsonl"
+    notices = _section("Alerts", _alert_messages(run.alerts), source, style)
+    notices += _incident_lines(run.incidents, style)
     slow_ranks = [slow_rank_message(slow) for slow in run.slow_ranks]
     notices += _section("Slow ranks", slow_ranks, "metrics.jsonl", style)
     if style.rows is not None and style.columns is not None:

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import secrets
 import signal
 import time
 from pathlib import Path
 
+from .._core import Incident, IncidentLimiter
 from .._reading.json_lines import FormatError
-from .._reading.records import Follower, Record
+from .._reading.records import Follower, Record, incident_row
 from .._reading.resumes import Resumes
 from ..wandb._sender import Sender, import_wandb
-from .messages import alert_message
+from .messages import alert_message, stored_incident
 
 _POLL_SECONDS = 1
 _BATCH_LINES = 1000
+_SENT_BY_STEP = ("report", "scalars", "alert", "incident")
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.description = "Send a run's values and alerts to Weights & Biases, each of them once."
+    parser.description = (
+        "Send a run's values, alerts and incidents to Weights & Biases, each of them once."
+    )
     parser.add_argument("dir", type=Path, help="the folder that the logger writes to")
     parser.add_argument("-f", "--follow", action="store_true", help="go on until the run closes")
     for option in ("project", "entity", "name"):
@@ -82,6 +87,7 @@ class _Upload:
         self._bookmark = bookmark
         self._sender = sender
         self._resumes = _find_resumes(follower.dir)
+        self._limiter = IncidentLimiter()
         self._closed = False
         self._interrupted = False
 
@@ -89,6 +95,14 @@ class _Upload:
         """Ctrl-C and SIGTERM raise KeyboardInterrupt, once the bookmark matches what was sent."""
         for number in _STOP_SIGNALS:
             signal.signal(number, self._interrupt)
+        try:
+            self._keep_up(follow)
+        finally:
+            self._tell(self._limiter.release(math.inf))
+        if self._interrupted:
+            raise KeyboardInterrupt
+
+    def _keep_up(self, follow: bool) -> None:
         self._send_new_lines()
         while follow and not self._interrupted:
             # One more round after the close, since alerts.jsonl may trail metrics.jsonl.
@@ -96,8 +110,7 @@ class _Upload:
             time.sleep(_POLL_SECONDS)
             self._send_new_lines()
             follow = not (was_closed and self._closed)
-        if self._interrupted:
-            raise KeyboardInterrupt
+            self._tell(self._limiter.release(time.time()))
 
     def _interrupt(self, *_: object) -> None:
         self._interrupted = True
@@ -133,7 +146,7 @@ class _Upload:
         line = record.data
         if record.kind == "hparams":
             self._sender.configure(line["hparams"])
-        elif record.kind not in ("report", "scalars", "alert") or self._resumes.supersede(record):
+        elif record.kind not in _SENT_BY_STEP or self._resumes.supersede(record):
             return
         elif record.kind == "report":
             for name, reading in line["meters"].items():
@@ -141,8 +154,15 @@ class _Upload:
         elif record.kind == "scalars":
             for name, value in line["scalars"].items():
                 self._sender.add(name, value, line["step"])
+        elif record.kind == "incident":
+            incident = stored_incident(incident_row(line))
+            self._tell(self._limiter.release(incident.time) + self._limiter.admit(incident))
         else:
             self._sender.alert(line["meter"], alert_message(line), line["time"])
+
+    def _tell(self, incidents: list[Incident]) -> None:
+        for incident in incidents:
+            self._sender.incident(incident, incident.time)
 
 
 def _open_bookmark(arguments: argparse.Namespace) -> _Bookmark:

@@ -8,11 +8,14 @@ import sys
 from collections import defaultdict
 from typing import NamedTuple
 
-from .records import READING_FIELDS, Follower, Record
+from .alerts import Alerts
+from .records import READING_FIELDS, Follower, Record, incident_row
 from .resumes import Resumes
 from .run import Row, Run
 
 _FLOAT_FIELDS = ("value", "min", "max", "weight")
+# The kinds of incident that end a trouble, and those that began it.
+_ENDS = {"recovered": "stall", "rejoined": "lost"}
 
 
 class Curve(NamedTuple):
@@ -44,7 +47,9 @@ class History:
         self._keeps_rows = rows
         self._reports: dict[int, Row] = {}  # Each one's time, `partial` and progress.
         self._slow_ranks: list[Record] = []
-        self._alerts: list[Record] = []
+        self._alerts = Alerts()
+        self._incidents: list[Record] = []
+        self._open: dict[str, Row] = {}  # By kind.
         self._hparams: Row = {}
         self._close: Row | None = None
         self._resumes = Resumes()
@@ -54,11 +59,10 @@ class History:
         line = record.data
         if (kept := self._resumes.add(record)) is not None:
             self._drop_after(kept)
-        if record.kind == "alert":
-            self._alerts.append(record)
-        elif record.file == "alerts.jsonl":
+        self._alerts.add(record)
+        if record.file == "alerts.jsonl":
             return
-        elif record.kind == "report":
+        if record.kind == "report":
             self._add_report(line)
         elif record.kind == "scalars":
             self._add_scalars(line)
@@ -66,21 +70,23 @@ class History:
                 self._early_scalars.append(record)
         elif record.kind == "slow_rank":
             self._slow_ranks.append(record)
+        elif record.kind == "incident":
+            self._add_incident(record)
         elif record.kind == "hparams":
             self._hparams |= line["hparams"]
         elif record.kind == "closed":
             self._close = line
         elif record.kind == "resume_step":
             self._close = None
+            self._open.clear()
 
     def run(self) -> Run:
         step = max(self._reports, default=None)
         report = {} if step is None else self._reports[step]
         close = self._close or {}
-        alerts = sorted(self._standing(self._alerts), key=lambda line: line["step"])
         return Run(
             points=[rows[name] for _, rows in sorted(self._rows.items()) for name in sorted(rows)],
-            alerts=[{key: value for key, value in line.items() if key != "v"} for line in alerts],
+            alerts=self._alerts.rows(self._resumes.supersede),
             slow_ranks=[
                 {"step": line["step"], "time": line["time"]} | line["slow_rank"]
                 for line in self._standing(self._slow_ranks)
@@ -91,7 +97,12 @@ class History:
             partial=report.get("partial", False),
             progress=report.get("progress", {}) | close.get("progress", {}),
             closed=bool(close),
+            incidents=[incident_row(line) for line in self._standing(self._incidents)],
         )
+
+    def open_incidents(self) -> list[Row]:
+        """The last start's stall and loss, if they have not ended."""
+        return list(self._open.values())
 
     def curves(self) -> dict[str, Curve]:
         """By name, in order."""
@@ -102,6 +113,14 @@ class History:
             for name, value in by_name.items():
                 values[name].append(value)
         return {name: Curve(values[name], last_steps[name]) for name in sorted(values)}
+
+    def _add_incident(self, record: Record) -> None:
+        self._incidents.append(record)
+        kind = record.data["incident"]["kind"]
+        if kind in _ENDS:
+            self._open.pop(_ENDS[kind], None)
+        elif kind in _ENDS.values():
+            self._open[kind] = incident_row(record.data)
 
     def _add_report(self, line: Row) -> None:
         step = line["step"]

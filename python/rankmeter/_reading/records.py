@@ -13,7 +13,9 @@ from .json_lines import FormatError, LineFollower
 
 _VERSION = 1
 
-Kind = Literal["report", "scalars", "alert", "slow_rank", "hparams", "resume_step", "closed"]
+Kind = Literal[
+    "report", "scalars", "alert", "slow_rank", "incident", "hparams", "resume_step", "closed"
+]
 _Type = tuple[str, Callable[[Any], bool]]
 
 
@@ -32,6 +34,7 @@ _NUMBER_OR_NULL: _Type = ("a number or null", lambda v: v is None or _is_number(
 _TEXT: _Type = ("a string", lambda v: type(v) is str)
 _FLAG: _Type = ("true or false", lambda v: type(v) is bool)
 _OBJECT: _Type = ("an object", lambda v: type(v) is dict)
+_INTEGERS: _Type = ("a list of integers", lambda v: type(v) is list and all(map(_is_integer, v)))
 
 READING_FIELDS = {
     "value": _NUMBER_OR_NULL,
@@ -49,6 +52,11 @@ _WHEN = {"step": _INTEGER, "time": _NUMBER}
 _WHERE = {"meter": _TEXT, "rank": _INTEGER, "host": _TEXT}
 _ALERT_COUNTS = dict.fromkeys(("nan_count", "inf_count", "ranks_affected", "world_size"), _INTEGER)
 _SLOW_RANK = {**_WHERE, "seconds": _NUMBER_OR_NULL, "ratio": _NUMBER_OR_NULL}
+_INCIDENT = {
+    "kind": _TEXT,
+    "ranks": _INTEGERS,
+    **dict.fromkeys(("host", "name", "note", "message"), _TEXT),
+}
 # Later versions may add figures of other types.
 _PROGRESS = {
     **dict.fromkeys(("total_steps", "first_step", "epoch"), _INTEGER_OR_NULL),
@@ -64,14 +72,15 @@ _LINES: dict[Kind, tuple[set[str], dict[str, _Type]]] = {
         {**_WHEN, "meters": _OBJECT, "partial": _FLAG, "progress": _OBJECT},
     ),
     "scalars": ({"scalars"}, {**_WHEN, "scalars": _OBJECT}),
-    "alert": ({"meter", "ranks_affected"}, {**_WHEN, **_WHERE, **_ALERT_COUNTS}),
+    "alert": ({"meter", "ranks_affected"}, {**_WHEN, **_WHERE, **_ALERT_COUNTS, "note": _TEXT}),
     "slow_rank": ({"slow_rank"}, {**_WHEN, "slow_rank": _OBJECT}),
+    "incident": ({"incident"}, {**_WHEN, "incident": _OBJECT}),
     "hparams": ({"hparams"}, {"hparams": _OBJECT}),
     "resume_step": ({"resume_step"}, {"time": _NUMBER, "resume_step": _INTEGER_OR_NULL}),
     "closed": ({"closed"}, {"time": _NUMBER, "closed": _FLAG, "progress": _OBJECT}),
 }
 # What a line, or a meter in it, means if it leaves these out.
-_LINE_DEFAULTS: dict[str, Any] = {"partial": False, "progress": {}, "world_size": 1}
+_LINE_DEFAULTS: dict[str, Any] = {"partial": False, "progress": {}, "world_size": 1, "note": ""}
 _READING_DEFAULTS: dict[str, Any] = {"nan_count": 0, "inf_count": 0, "kind": "mean"}
 
 
@@ -91,6 +100,13 @@ def _check_meters(meters: dict[str, Any]) -> None:
             raise ValueError(f"meter {name!r:.80} has no 'value'")
 
 
+def _checked_incident(given: dict[str, Any]) -> dict[str, Any]:
+    incident = {"ranks": [], "host": "", "name": "", "note": "", "message": ""} | given
+    counts = dict.fromkeys((key for key in _ALERT_COUNTS if key in given), _INTEGER)
+    _check(incident, _INCIDENT | counts, " of the incident")
+    return incident
+
+
 def _classify(data: dict[str, Any]) -> Kind | None:
     """Checks and completes a line. None is for a kind that a later version has added."""
     _check(data, {"v": _INTEGER})
@@ -100,8 +116,9 @@ def _classify(data: dict[str, Any]) -> Kind | None:
     if kind is None:
         return None
     fields = _LINES[kind][1]
-    for key in _LINE_DEFAULTS.keys() & fields.keys():
-        data.setdefault(key, _LINE_DEFAULTS[key])
+    for key, default in _LINE_DEFAULTS.items():
+        if key in fields:
+            data.setdefault(key, default)
     _check(data, fields)
     if "progress" in fields:
         _check(data["progress"], _PROGRESS)
@@ -111,6 +128,8 @@ def _classify(data: dict[str, Any]) -> Kind | None:
         _check(data["scalars"], dict.fromkeys(data["scalars"], _NUMBER_OR_NULL))
     elif kind == "slow_rank":
         _check(data["slow_rank"], _SLOW_RANK)
+    elif kind == "incident":
+        data["incident"] = _checked_incident(data["incident"])
     return kind
 
 
@@ -122,6 +141,12 @@ class Record:
     data: dict[str, Any]
     file: str
     line: int
+
+
+def incident_row(line: dict[str, Any]) -> dict[str, Any]:
+    """An incident's members, from its line."""
+    row = {"kind": line["incident"]["kind"], "step": line["step"], "time": line["time"]}
+    return row | {key: line["incident"][key] for key in _INCIDENT}
 
 
 class Follower:

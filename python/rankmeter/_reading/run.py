@@ -13,7 +13,7 @@ class Run:
     points: list[Row] = field(repr=False)
     """One row for each step and name, in that order, with a reading's fields."""
     alerts: list[Row] = field(repr=False)
-    """Earliest first."""
+    """Earliest first. A NaN is among them even if its window never ended."""
     slow_ranks: list[Row] = field(repr=False)
     hparams: Row
     step: int | None
@@ -26,6 +26,8 @@ class Run:
     """The latest figures. Those that are not known are left out."""
     closed: bool
     """Whether the last start closed its logger. If not, it is running or was killed."""
+    incidents: list[Row] = field(default_factory=list, repr=False)
+    """In the order in which they were told, with the members of an `Incident`."""
 
     def series(self, name: str) -> dict[int, float]:
         """One name's values by step. Raises KeyError if it has none."""

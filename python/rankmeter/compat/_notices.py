@@ -5,18 +5,18 @@ from __future__ import annotations
 import atexit
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TextIO
 
-from .._core import Alert, Histogram, Image, Report, Scalar
-from .._sink import Sink
+from .._core import Alert, Histogram, Image, Incident, Report, Scalar, print_line
+from .._sink import PagingSink, Sink
 from ..wandb import WandbSink
 from ._per_meter import PerMeterLogger
 
 DRAIN_SECONDS = 120
 
 
-class Notices(Sink):
-    """Prints alerts, and passes everything on to the active W&B run."""
+class Notices(PagingSink):
+    """Prints alerts and incidents, and passes everything on to the active W&B run."""
 
     def __init__(self) -> None:
         self._run: Any = None
@@ -43,10 +43,15 @@ class Notices(Sink):
 
     def on_alerts(self, alerts: list[Alert]) -> None:
         try:
-            sys.stdout.write("".join(f"{alert.message()}\n" for alert in alerts))
-            sys.stdout.flush()
+            _print(sys.stdout, [alert.message() for alert in alerts])
         finally:
             self._wandb.on_alerts(alerts)
+
+    def on_incident(self, incident: Incident) -> None:
+        try:
+            _print(sys.stderr, [incident.message])
+        finally:
+            self._wandb.on_incident(incident)
 
     def on_report(self, report: Report) -> None:
         self._wandb.on_report(report)
@@ -62,6 +67,16 @@ class Notices(Sink):
 
     def flush(self) -> None:
         self._wandb.flush()
+
+
+def _print(stream: TextIO, lines: list[str]) -> None:
+    """A write into a full pipe would keep the stream's lock, so the process's own go around it."""
+    if stream is sys.__stdout__ or stream is sys.__stderr__:
+        for line in lines:
+            print_line(stream.fileno(), line)
+    else:
+        stream.write("".join(f"{line}\n" for line in lines))
+        stream.flush()
 
 
 def _before_finish(run: Any, call: Callable[[], None]) -> None:

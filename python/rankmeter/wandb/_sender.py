@@ -8,6 +8,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from .._core import Incident
+
 STEP_METRIC = "global_step"
 
 _ALERT_WAIT = datetime.timedelta(minutes=120)
@@ -22,12 +24,12 @@ def import_wandb() -> Any:
     return wandb
 
 
-def _title(meter: str) -> str:
-    """W&B waits between alerts of one title, so each meter has its own, however long its name."""
-    title = f"NaN in {meter}"
+def _title(lead: str, name: str) -> str:
+    """W&B waits between alerts of one title, so each name has its own, however long it is."""
+    title = lead + name
     if len(title.encode()) <= _MAX_TITLE:
         return title
-    digest = hashlib.sha256(meter.encode()).hexdigest()[:8]
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     start = title.encode()[: _MAX_TITLE - len(digest) - 1].decode(errors="ignore")
     return f"{start} {digest}"
 
@@ -44,18 +46,37 @@ class Sender:
         self._step_metric = step_metric
         self._rows: dict[int, dict[str, object]] = {}
         self._defined: set[str] = set()
-        self._alerted: dict[str, float] = {}
+        self._alerted: dict[str, list[float]] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The times of past alerts are left behind, since their clock may be another host's."""
+        vars(self).update(state, _alerted={})
 
     def add(self, name: str, value: object, step: int) -> None:
         if value is not None and not (isinstance(value, float) and not math.isfinite(value)):
             self._rows.setdefault(step, {})[name] = value
 
     def alert(self, meter: str, message: str, time: float) -> None:
-        """Sends it, unless one of that meter's went out in the 120 minutes before `time`."""
-        if time - self._alerted.get(meter, -math.inf) < _ALERT_WAIT.total_seconds():
+        """Sends it, unless one of that meter's went out within 120 minutes of `time`."""
+        # A folder gives its incidents before its alerts, so times may go back.
+        times = self._alerted.setdefault(meter, [])
+        if any(abs(time - sent) < _ALERT_WAIT.total_seconds() for sent in reversed(times)):
             return
-        self._run.alert(title=_title(meter), text=message, level="WARN", wait_duration=_ALERT_WAIT)
-        self._alerted[meter] = time
+        title = _title("NaN in ", meter)
+        self._run.alert(title=title, text=message, level="WARN", wait_duration=_ALERT_WAIT)
+        times.append(time)
+
+    def incident(self, incident: Incident, time: float) -> None:
+        """A NaN goes as its meter's alert, so that its window's end does not call anyone again."""
+        if incident.kind == "nonfinite":
+            self.alert(incident.name, incident.message, time)
+            return
+        title = f"{incident.kind} at step {incident.step}"
+        if incident.ranks:
+            title += f" on rank {incident.ranks[0]}"
+        if incident.name:
+            title += f" in {incident.name}"
+        self._run.alert(title=_title("", title), text=incident.message, level="WARN")
 
     def configure(self, values: Mapping[str, object]) -> None:
         self._run.config.update(dict(values), allow_val_change=True)

@@ -4,8 +4,8 @@ import math
 import time
 from typing import Any
 
-from .._core import Alert, Histogram, Image, Report, Scalar, Text
-from .._sink import Sink
+from .._core import Alert, Histogram, Image, Incident, Report, Scalar, Text
+from .._sink import PagingSink
 from .._types import HParams
 from ._sender import STEP_METRIC, Sender, import_wandb
 
@@ -13,8 +13,8 @@ _MAX_BINS = 512
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-class WandbSink(Sink):
-    """Sends values, histograms, images, text, hyperparameters and alerts to a W&B run.
+class WandbSink(PagingSink):
+    """Sends values, histograms, images, text, hyperparameters, alerts and incidents to a W&B run.
 
     Args:
         run: From `wandb.init`. It stays yours: finish it after the logger has closed. Sinks work on
@@ -40,6 +40,9 @@ class WandbSink(Sink):
     def on_alerts(self, alerts: list[Alert]) -> None:
         for alert in alerts:
             self._sender.alert(alert.meter, alert.message(), time.monotonic())
+
+    def on_incident(self, incident: Incident) -> None:
+        self._sender.incident(incident, time.monotonic())
 
     def on_scalar(self, scalar: Scalar) -> None:
         self._sender.add(scalar.name, scalar.value, scalar.step)

@@ -19,6 +19,17 @@ def slow_rank(step):
     return {"v": 1, "step": step, "time": 1000.0, "slow_rank": slow}
 
 
+def incident(kind, step, ranks=(5,), name="", time=1000.0, **more):
+    told = {"kind": kind, "ranks": list(ranks), "host": "node12", "name": name, "note": ""}
+    told |= {"message": f"a {kind}", **more}
+    return {"v": 1, "step": step, "time": time, "incident": told}
+
+
+def nonfinite(step, meter="loss", rank=5, **more):
+    counts = {"nan_count": 1, "inf_count": 0, "ranks_affected": 1, "world_size": 64}
+    return incident("nonfinite", step, [rank], meter, **counts | more)
+
+
 def marker(resume_step):
     return {"v": 1, "time": 2000.0, "resume_step": resume_step}
 

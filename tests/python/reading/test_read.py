@@ -8,7 +8,17 @@ import random
 import pandas as pd
 import pytest
 import rankmeter
-from python.reading.lines import CLOSE, alert, append, encode, marker, report, slow_rank
+from python.reading.lines import (
+    CLOSE,
+    alert,
+    append,
+    encode,
+    incident,
+    marker,
+    nonfinite,
+    report,
+    slow_rank,
+)
 from rankmeter._cli.show_layout import Style, render
 from rankmeter._reading.history import load
 from rankmeter._reading.records import Follower
@@ -19,6 +29,8 @@ SAMPLE = [
     report(1, {"損失": 2.5}, partial=False, progress={"total_steps": 9, "eta_seconds": 1.5}),
     {"v": 1, "step": 1, "time": 1.0, "scalars": {"fid": 3}},
     slow_rank(1),
+    incident("stall", 1),
+    nonfinite(1),
     marker(1),
     report(2, {"損失": 1.5}),
     CLOSE,

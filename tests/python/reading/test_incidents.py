@@ -1,0 +1,158 @@
+"""Incidents in `read` and `show`, and the alerts that they stand for."""
+
+import pickle
+
+import pytest
+import rankmeter
+from python.reading.lines import (
+    CLOSE,
+    alert,
+    append,
+    incident,
+    marker,
+    nonfinite,
+    report,
+    slow_rank,
+)
+from rankmeter._cli.messages import stored_incident
+from rankmeter._cli.show_layout import Style, render
+from rankmeter._reading.history import load
+
+
+def alerts(dir, metrics, lines=()):
+    append(dir, *metrics)
+    append(dir, *lines, file="alerts.jsonl")
+    return [(row["meter"], row["step"], row["rank"]) for row in rankmeter.read(dir).alerts]
+
+
+def shown(dir):
+    history = load(dir, rows=False)
+    return render(history.run(), history.curves(), 1065, Style(), history.open_incidents())
+
+
+def test_incidents_are_dicts_in_the_order_told_and_a_resume_drops_the_later(tmp_path):
+    append(tmp_path, incident("of_a_later_version", 9, [1, 2], "data"), incident("stall", 3))
+    append(tmp_path, incident("stall", 11), marker(10), incident("lost", 12))
+    first, *others = rankmeter.read(tmp_path).incidents
+    assert first == {
+        "kind": "of_a_later_version",
+        "step": 9,
+        "time": 1000.0,
+        "ranks": [1, 2],
+        "host": "node12",
+        "name": "data",
+        "note": "",
+        "message": "a of_a_later_version",
+    }
+    assert [(row["kind"], row["step"]) for row in others] == [("stall", 3), ("lost", 12)]
+
+
+@pytest.mark.parametrize("damage", [{"ranks": 3}, {"ranks": ["3"]}, {"nan_count": None}])
+def test_a_malformed_incident_is_named_by_its_line(tmp_path, damage):
+    line = incident("stall", 1)
+    line["incident"] |= damage
+    append(tmp_path, line)
+    with pytest.raises(ValueError, match=r"line 1: .* of the incident must be"):
+        rankmeter.read(tmp_path)
+
+
+def test_the_record_has_a_repr_a_pickle_and_its_message_as_text(tmp_path):
+    append(tmp_path, incident("stall", 3, [1, 2]))
+    (row,) = rankmeter.read(tmp_path).incidents
+    record = pickle.loads(pickle.dumps(stored_incident(row)))
+    assert type(record) is rankmeter.Incident
+    assert {key: getattr(record, key) for key in row} == row
+    assert str(record) == "a stall"
+    assert repr(record).startswith("Incident(kind='stall', step=3, time=1000.0, ranks=[1, 2], ")
+
+
+def test_a_nan_whose_window_never_ended_is_an_alert_like_any_other(tmp_path):
+    metrics = [report(50, {}), nonfinite(99, note="shard 7")]
+    assert alerts(tmp_path, metrics, [alert(7)]) == [("loss", 7, 5), ("loss", 99, 5)]
+    ended, early = rankmeter.read(tmp_path).alerts
+    assert early == ended | {"step": 99, "nan_count": 1, "note": "shard 7"}
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_nan_whose_window_ended_is_one_alert_whenever_its_incident_came(tmp_path, late):
+    metrics = [report(50, {}), report(100, {}), report(150, {})]
+    metrics.insert(3 if late else 1, nonfinite(99))
+    assert alerts(tmp_path, metrics, [alert(149), alert(99)]) == [("loss", 99, 5), ("loss", 149, 5)]
+    assert rankmeter.read(tmp_path).alerts[0]["nan_count"] == 3
+
+
+def test_a_nan_that_stays_is_an_alert_in_each_window(tmp_path):
+    metrics = [nonfinite(50), report(50, {}), nonfinite(51, time=1001.0)]
+    assert alerts(tmp_path, metrics, [alert(50)]) == [("loss", 50, 5), ("loss", 51, 5)]
+
+
+def test_several_ranks_give_one_alert_with_the_earliest_step(tmp_path):
+    metrics = [nonfinite(8, rank=0), nonfinite(7, rank=3), nonfinite(7, rank=2)]
+    assert alerts(tmp_path, metrics) == [("loss", 7, 2)]
+    (row,) = rankmeter.read(tmp_path).alerts
+    assert (row["ranks_affected"], row["nan_count"]) == (3, 3)
+
+
+def test_a_partial_window_gives_way_to_an_earlier_origin(tmp_path):
+    metrics = [nonfinite(7, rank=1), report(10, {}, partial=True)]
+    assert alerts(tmp_path, metrics, [alert(9)]) == [("loss", 7, 1)]
+
+
+def test_a_whole_window_knows_the_step_where_steps_advance_by_tens(tmp_path):
+    assert alerts(tmp_path, [nonfinite(21), report(50, {})], [alert(30)]) == [("loss", 30, 5)]
+
+
+def test_a_validation_that_repeats_a_step_gives_one_alert(tmp_path):
+    metrics = [report(50, {}), nonfinite(51, time=1001.0), report(50, {}, time=1002.0)]
+    assert alerts(tmp_path, metrics, [alert(50)]) == [("loss", 50, 5)]
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_cause_stays_before_its_effects(tmp_path, ended):
+    names = [f"act/{i}" for i in range(3, 32)]
+    metrics = [nonfinite(7, name) for name in names] + [report(10, {})] * ended
+    lines = [alert(7, name) for name in names] * ended
+    assert [name for name, *_ in alerts(tmp_path, metrics, lines)] == names
+
+
+@pytest.mark.parametrize(("resume_step", "steps"), [(50, [100]), (99, [99, 100]), (None, [100])])
+def test_a_job_that_died_of_a_nan_does_not_share_a_window_with_its_next_start(
+    tmp_path, resume_step, steps
+):
+    metrics = [report(50, {}), nonfinite(99), marker(resume_step), nonfinite(100), report(100, {})]
+    assert [step for _, step, _ in alerts(tmp_path, metrics, [alert(100)])] == steps
+
+
+def test_alerts_stay_with_their_own_start(tmp_path):
+    metrics = [marker(0), nonfinite(7), report(10, {}), marker(8), nonfinite(9)]
+    assert alerts(tmp_path, metrics, [alert(7), marker(8)]) == [("loss", 7, 5), ("loss", 9, 5)]
+
+
+def test_show_leads_with_what_is_still_open(tmp_path):
+    append(tmp_path, report(1, {}), incident("lost", 2), incident("stall", 3))
+    assert shown(tmp_path)[1:3] == [
+        "LOST, reported 0:01:05 ago: a lost",
+        "STALL, reported 0:01:05 ago: a stall",
+    ]
+    append(tmp_path, incident("recovered", 3), CLOSE)
+    assert shown(tmp_path)[1:3] == ["LOST, until the close: a lost", ""]
+    append(tmp_path, marker(5))
+    assert shown(tmp_path)[1:4] == ["", "Incidents", "  lost at step 2: a lost"]
+
+
+def test_show_tells_a_nan_and_a_slow_rank_once_and_a_storm_hides_nothing(tmp_path):
+    append(tmp_path, nonfinite(1, note="shard 7"), slow_rank(1), incident("slow_rank", 1))
+    append(tmp_path, incident("rare", 1, message="\x1b"), *(incident("x", i) for i in range(50)))
+    assert shown(tmp_path)[2:] == [
+        "Alerts",
+        "  meter loss contained a nan or inf: first at step 1 on rank 5 (node12); 1 NaN, 0 Inf, "
+        "on 1 of 64 ranks; note: shard 7",
+        "",
+        "Incidents",
+        "  rare at step 1: \\x1b",
+        *(f"  x at step {step}: a x" for step in (47, 48, 49)),
+        "  and 47 earlier; metrics.jsonl has all",
+        "",
+        "Slow ranks",
+        "  rank 3 (node1) is slow in data: 9 s, 8.5 times the other ranks' mean, since step 1",
+    ]
