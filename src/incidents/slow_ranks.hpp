@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "comm/peers.hpp"
+#include "incidents/pace.hpp"
 #include "window/reduced_window.hpp"
 
 namespace rankmeter::detail {
@@ -21,7 +22,8 @@ struct TimerFigures {
   int ranks = 0;                        ///< How many timed it: more than one.
 };
 
-/// Names a rank, once for each timer, that stays far slower than the others.
+/// Names each rank, once for each timer, that stays slower than the others. Every rank has one, for
+/// its background thread.
 class SlowRankWatch {
  public:
   static constexpr int windows = 3;
@@ -31,23 +33,30 @@ class SlowRankWatch {
 
   SlowRankWatch() = default;
   /// Takes `Options::slow_ratio`.
-  explicit SlowRankWatch(double /*slow_ratio*/) {}
+  explicit SlowRankWatch(double slow_ratio) : rule_(slow_ratio) {}
 
   /// Whether this rank wants the ranks to compare at the next window. Thread-safe.
   [[nodiscard]] bool suspects() const { return suspects_; }
   /// For each window that all ranks reduced together, with the same timers and `compare` on all.
   /// Collective only if `compare`. The result lacks the host.
-  std::vector<SlowRank> examine(const std::vector<TimerFigures>& /*timers*/, std::int64_t /*step*/,
-                                bool /*compare*/, Peers& /*peers*/) {
-    return {};
-  }
+  std::vector<SlowRank> examine(const std::vector<TimerFigures>& timers, std::int64_t step,
+                                bool compare, Peers& peers);
   /// After an outage, on every rank: drops the recent windows, but not who was named.
-  void forget() {}
+  void forget();
 
   /// The result lacks the host.
   std::optional<SlowRank> observe(const Timing& timing, std::int64_t step);
 
  private:
+  struct Watched {
+    explicit Watched(SlowRule rule) : pace(rule) {}
+
+    Pace pace;
+    std::set<int> named;
+  };
+
+  std::vector<SlowRank> compare_ranks(Peers& peers);
+
   struct Streak {
     int rank = -1;
     int length = 0;
@@ -56,6 +65,9 @@ class SlowRankWatch {
   };
 
   std::map<std::string, Streak> streaks_;
+  const SlowRule rule_{infinity};
+  std::map<std::string, Watched> watched_;
+  std::set<std::string> recent_;  // The timers since the last outage: equal on all ranks.
   std::atomic<bool> suspects_ = false;
 };
 
