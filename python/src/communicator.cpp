@@ -9,6 +9,7 @@
 
 #include "comm/communicator.hpp"
 #include "interpreter.hpp"
+#include "link_threads.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -22,6 +23,79 @@ void copy_back(const SharedObject& bytes, std::vector<double>& numbers) {
   std::memcpy(numbers.data(), PyByteArray_AsString(bytes.get()), numbers.size() * sizeof(double));
 }
 
+/// Needs the GIL.
+template <typename... Arguments>
+nb::object call_method(const SharedObject& object, const char* method,
+                       const Arguments&... arguments) {
+  return invoke(nb::getattr(object.get(), method), nb::make_tuple(arguments...));
+}
+
+bool try_to_call(const SharedObject& object, const char* method) noexcept {
+  try {
+    const WithGil gil;
+    call_method(object, method);
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+void leave_alive(SharedObject object) { new (std::nothrow) SharedObject(std::move(object)); }
+
+/// A `rankmeter._transport.link.Mailbox`.
+class LinkMailbox final : public detail::Mailbox {
+ public:
+  explicit LinkMailbox(nb::handle mailbox) : mailbox_(share(mailbox)) {}
+
+  ~LinkMailbox() override {
+    if (getpid() != process_ || !try_to_call(mailbox_, "close")) leave_alive(std::move(mailbox_));
+  }
+
+  void post(const std::string& letter) override { give("post", letter); }
+
+  bool collected() override {
+    const WithGil gil;
+    return call("collected").is(Py_True);
+  }
+
+  std::optional<std::string> read_bulletin() override {
+    const WithGil gil;
+    const nb::object bulletin = call("read_bulletin");
+    if (bulletin.is_none()) return std::nullopt;
+    return to_string(bulletin);
+  }
+
+  std::vector<std::string> collect() override {
+    const WithGil gil;
+    std::vector<std::string> letters;
+    const auto collected = nb::cast<nb::list>(call("collect"));
+    for (const nb::handle letter : collected) letters.push_back(to_string(letter));
+    return letters;
+  }
+
+  void announce(const std::string& bulletin) override { give("announce", bulletin); }
+
+ private:
+  static std::string to_string(nb::handle object) {
+    const auto bytes = nb::cast<nb::bytes>(object);
+    return {bytes.c_str(), bytes.size()};
+  }
+
+  template <typename... Arguments>
+  nb::object call(const char* method, const Arguments&... arguments) {
+    const InLinkCall sheltered;
+    return call_method(mailbox_, method, arguments...);
+  }
+
+  void give(const char* method, const std::string& bytes) {
+    const WithGil gil;
+    call(method, nb::bytes(bytes.data(), bytes.size()));
+  }
+
+  SharedObject mailbox_;
+  pid_t process_ = getpid();
+};
+
 /// Polls the link, so that no thread ever waits for a peer inside Python, where neither the
 /// logger's deadline nor the interpreter's exit could reach it.
 class LinkCommunicator final : public Communicator {
@@ -34,9 +108,10 @@ class LinkCommunicator final : public Communicator {
 
   ~LinkCommunicator() override {
     // An unfinished all-reduce may still touch the link's buffers, and a forked child has none of
-    // the threads that Gloo would join.
-    if (!unfinished_ && getpid() == process_ && try_to_close()) return;
-    new (std::nothrow) SharedObject(std::move(link_));  // Left alive for good.
+    // the threads that the link would join.
+    const bool ended =
+        getpid() == process_ && try_to_call(link_, unfinished_ ? "abandon" : "close");
+    if (!ended || unfinished_) leave_alive(std::move(link_));
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
@@ -64,6 +139,20 @@ class LinkCommunicator final : public Communicator {
 
   detail::Reduction finish() override { return std::move(operands_); }
 
+  std::shared_ptr<detail::Mailbox> open_mailbox() override {
+    if (size_ == 1) return nullptr;
+    const WithGil gil;
+    const nb::object mailbox = call("open_mailbox");
+    if (mailbox.is_none()) return nullptr;
+    return std::make_shared<LinkMailbox>(mailbox);
+  }
+
+  void restart(std::uint64_t epoch) override {
+    const WithGil gil;
+    call("restart", epoch);
+    unfinished_ = false;  // The link keeps alive what its transport may still touch.
+  }
+
   void on_shutdown(std::function<void()> close) override {
     const WithGil gil;
     call("on_shutdown", nb::cpp_function([close = std::move(close)] {
@@ -75,7 +164,7 @@ class LinkCommunicator final : public Communicator {
  private:
   template <typename... Arguments>
   nb::object call(const char* method, const Arguments&... arguments) {
-    return invoke(nb::getattr(link_.get(), method), nb::make_tuple(arguments...));
+    return call_method(link_, method, arguments...);
   }
 
   bool poll() {
@@ -87,16 +176,6 @@ class LinkCommunicator final : public Communicator {
     maxima_.reset();
     unfinished_ = false;
     return true;
-  }
-
-  bool try_to_close() noexcept {
-    try {
-      const WithGil gil;
-      call("close");
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
   }
 
   SharedObject link_;

@@ -12,15 +12,16 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "comm/communicator.hpp"
+#include "support/communicator_contract.hpp"
 
 namespace rankmeter {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Key;
-using testing::ThrowsMessage;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Key;
+using ::testing::ThrowsMessage;
 
 /// Read it after the logger has closed.
 struct Histograms : Sink {
@@ -118,7 +119,7 @@ at::Tensor add_parameter(torch::nn::Module& module, const std::string& name,
   return parameter;
 }
 
-class Modules : public testing::Test {
+class Modules : public ::testing::Test {
  protected:
   torch::nn::Module module;
   std::shared_ptr<Histograms> histograms = std::make_shared<Histograms>();
@@ -205,7 +206,7 @@ TEST_F(Modules, UnderSpectralNormGiveBothNormsAndTheLargestSingularValue) {
 }
 
 /// Ranks are threads, with a real store on loopback.
-class C10d : public testing::Test {
+class C10d : public ::testing::Test {
  protected:
   [[nodiscard]] c10::intrusive_ptr<::c10d::Store> client() const {
     return c10::make_intrusive<::c10d::TCPStore>(
@@ -251,6 +252,35 @@ TEST_F(C10d, AddsAndTakesMaximaOnAnyNumberOfRanksAndLeavesNoKey) {
     });
   }
   EXPECT_EQ(server->getNumKeys(), keys);
+}
+
+TEST_F(C10d, RestartsAnyNumberOfTimesAndLeavesNoKey) {
+  const std::int64_t keys = server->getNumKeys();
+  on_ranks(6, [&](int rank) { testing::check_restart(c10d(client(), rank, 6)); });
+  EXPECT_EQ(server->getNumKeys(), keys);
+}
+
+TEST_F(C10d, HasAMailbox) {
+  on_ranks(4, [&](int rank) { testing::check_mailbox(c10d(client(), rank, 4)); });
+}
+
+TEST_F(C10d, ReconnectsOnceTheStoreIsBack) {
+  const auto ranks = pair();
+  const std::array mailboxes = {ranks[0]->open_mailbox(), ranks[1]->open_mailbox()};
+  EXPECT_THAT(mailboxes[0]->collect(), ElementsAre());
+  const std::uint16_t port = server->getPort();
+  server.reset();
+  EXPECT_THROW(mailboxes[0]->collect(), detail::TransportError);
+  EXPECT_THROW(all_reduce(*ranks[1], {{1}}), detail::TransportError);
+
+  server = c10::make_intrusive<::c10d::TCPStore>(
+      "127.0.0.1", ::c10d::TCPStoreOptions{.port = port, .isServer = true});
+  mailboxes[1]->post("back");
+  EXPECT_THAT(mailboxes[0]->collect(), ElementsAre("back"));
+  on_ranks(2, [&](int rank) {
+    ranks.at(rank)->restart(1);
+    EXPECT_THAT(all_reduce(*ranks.at(rank), {{1}}).sums, ElementsAre(2));
+  });
 }
 
 TEST_F(C10d, CarriesMoreThanAStoreTakesInOneValue) {

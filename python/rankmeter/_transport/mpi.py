@@ -6,7 +6,10 @@ from typing import Any
 
 from mpi4py import MPI
 
-from .link import Link
+from .link import Link, Mailbox
+from .mpi_channel import CALLS_PER_POLL, Channel
+from .mpi_mailbox import MpiMailbox
+from .mpi_tree import Tree
 
 _TAG = 29_293  # Tells our `Create_group` from any of the trainer's that runs at the same time.
 
@@ -17,31 +20,46 @@ class MpiLink(Link):
         self.size = comm.Get_size()
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._parent = comm
-        self._comm: Any = None
-        self._requests: list[Any] = []  # With their buffers, which MPI may touch until they end.
+        self._channel = Channel(self.rank, self.size)
+        self._connecting = self._connect()
+        self._tree = Tree(self._channel)
+        self._epoch = 0
         self._close_logger: Callable[[], None] | None = None
         self._keyval: int | None = None
 
-    def connect(self) -> Iterator[None]:
+    def all_reduce(self, sums: bytearray, maxima: bytearray) -> Iterator[None]:
+        # With `yield from`, a restart would end the connecting too.
+        for _ in self._connecting:
+            yield
+        if self._epoch > 0:
+            yield from self._tree.all_reduce(self._epoch, sums, maxima)
+            return
+        self._channel.operands = sums, maxima
+        yield from self._wait(
+            [
+                self._channel.comm.Iallreduce(MPI.IN_PLACE, [values, MPI.DOUBLE], operator)
+                for values, operator in ((sums, MPI.SUM), (maxima, MPI.MAX))
+                if values
+            ]
+        )
+
+    def open_mailbox(self) -> Mailbox:
+        return MpiMailbox(self._channel)
+
+    def restart(self, epoch: int) -> None:
+        self._channel.keep()
+        self._epoch = epoch
+
+    def _connect(self) -> Iterator[None]:
         yield from self._duplicate()
-        self._comm.Set_errhandler(MPI.ERRORS_RETURN)
+        self._channel.comm.Set_errhandler(MPI.ERRORS_RETURN)
 
     def _duplicate(self) -> Iterator[None]:
-        self._comm, request = self._parent.Idup()
-        self._requests = [request]
-        yield from self._wait()
+        self._channel.comm, request = self._parent.Idup()
+        yield from self._wait([request])
 
-    def all_reduce(self, sums: bytearray, maxima: bytearray) -> Iterator[None]:
-        self._requests = [
-            self._comm.Iallreduce(MPI.IN_PLACE, [values, MPI.DOUBLE], operator)
-            for values, operator in ((sums, MPI.SUM), (maxima, MPI.MAX))
-            if values
-        ]
-        yield from self._wait()
-
-    def _wait(self) -> Iterator[None]:
-        # A collective advances by about one round in each call.
-        while not any(MPI.Request.Testall(self._requests) for _ in range(4)):
+    def _wait(self, requests: list[Any]) -> Iterator[None]:
+        while not any(MPI.Request.Testall(requests) for _ in range(CALLS_PER_POLL)):
             yield
 
     def on_shutdown(self, close: Callable[[], None]) -> None:
@@ -62,8 +80,7 @@ class MpiLink(Link):
         if (keyval := self._keyval) is not None:
             MPI.COMM_SELF.Delete_attr(keyval)
             MPI.Comm.Free_keyval(keyval)
-        if self._comm is not None:
-            self._comm.Free()
+        self._channel.release()
 
 
 class LateMpiLink(MpiLink):
@@ -81,5 +98,5 @@ class LateMpiLink(MpiLink):
 
     def _create(self) -> None:
         group = self._parent.Get_group()
-        self._comm = self._parent.Create_group(group, _TAG)
+        self._channel.comm = self._parent.Create_group(group, _TAG)
         group.Free()

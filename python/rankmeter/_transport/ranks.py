@@ -56,10 +56,10 @@ def torch_world_size() -> int | None:
 def _from_group(group: Any, timeout: float) -> Link:
     if dist := _torch_distributed():
         if isinstance(group, dist.ProcessGroup):
-            from .gloo import GlooLink
+            from .tcp import TcpLink
 
             members = tuple(dist.get_process_group_ranks(group))
-            return GlooLink(members, dist.get_rank(group), timeout)
+            return TcpLink(members, dist.get_rank(group), timeout)
         if group is dist.GroupMember.NON_GROUP_MEMBER:
             raise ValueError("this rank is not in `group`; make the Logger on its members only")
     if (mpi := sys.modules.get("mpi4py.MPI")) and isinstance(group, mpi.Comm):

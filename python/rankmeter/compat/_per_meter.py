@@ -53,6 +53,6 @@ def _late_link(timeout: float) -> Link | None:
         _, rank, size = _core.find_launch() or ("", 0, 1)
     if size == 1:
         return None
-    from .._transport.gloo import GlooLink
+    from .._transport.tcp import TcpLink
 
-    return GlooLink(tuple(range(size)), rank, timeout, series="per meter")
+    return TcpLink(tuple(range(size)), rank, timeout, series="per meter")
