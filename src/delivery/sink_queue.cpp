@@ -220,9 +220,16 @@ class SinkQueue::State {
     }
     if (merged_alerts_.empty()) return remove(queue_.begin());
     merged_places_.clear();
-    std::vector<Alert> alerts = std::exchange(merged_alerts_, {});
-    // A late rank's alert comes after those of later steps. Within a step, a cause came first.
-    std::ranges::stable_sort(alerts, {}, &Alert::step);
+    // A late rank's alert comes after those of later steps. Within a step, a cause came first, and
+    // a multimap keeps that order.
+    std::multimap<std::int64_t, Alert> by_step;
+    for (Alert& alert : std::exchange(merged_alerts_, {})) {
+      const std::int64_t step = alert.step;
+      by_step.emplace(step, std::move(alert));
+    }
+    std::vector<Alert> alerts;
+    alerts.reserve(by_step.size());
+    for (auto& [step, alert] : by_step) alerts.push_back(std::move(alert));
     return {.call = [alerts = std::move(alerts)](Sink& sink) { sink.on_alerts(alerts); }};
   }
 
