@@ -12,6 +12,7 @@ from python.wandb_files import Offline, environment
 from rankmeter._cli.messages import stored_incident
 from rankmeter._reading.records import incident_row
 from rankmeter._sink import overrides
+from rankmeter.compat._notices import Notices
 from rankmeter.wandb import WandbSink
 
 LONG = "layer/" * 20
@@ -189,6 +190,16 @@ def test_the_sink_sends_incidents_as_alerts_and_gets_as_few_as_the_console():
         ("NaN in loss", "a nonfinite"),
     ]
     assert "tells_people" in overrides(sink)
+
+
+def test_imaginaires_stand_in_prints_an_incident_and_passes_it_on(monkeypatch, capsys):
+    sent = []
+    run = SimpleNamespace(define_metric=None, alert=lambda **told: sent.append(told["text"]))
+    monkeypatch.setitem(sys.modules, "wandb", SimpleNamespace(run=run))
+    notices = Notices()
+    notices.follow_wandb(SimpleNamespace(leave=lambda: None))
+    notices.on_incident(stored_incident(incident_row(incident("lost", 3))))
+    assert (sent, capsys.readouterr().err) == (["a lost"], "a lost\n")
 
 
 def test_the_command_thins_incidents_out_and_tells_of_a_nan_once(tmp_path):
