@@ -1,6 +1,6 @@
 #include "meters/sighting_list.hpp"
 
-#include <algorithm>
+#include <map>
 #include <utility>
 
 namespace rankmeter::detail {
@@ -30,7 +30,13 @@ std::vector<Sighting> SightingList::take() {
 }
 
 void sort_by_stamp(std::vector<Sighting>& sightings) {
-  std::ranges::stable_sort(sightings, precedes, &Sighting::stamp);
+  std::multimap<Stamp, Sighting, decltype(&precedes)> sorted(precedes);
+  for (Sighting& sighting : std::exchange(sightings, {})) {
+    const Stamp stamp = sighting.stamp;
+    sorted.emplace(stamp, std::move(sighting));
+  }
+  sightings.reserve(sorted.size());
+  for (auto& [stamp, sighting] : sorted) sightings.push_back(std::move(sighting));
 }
 
 }  // namespace rankmeter::detail
