@@ -110,11 +110,12 @@ void check_options(const Options& options, const Communicator* communicator) {
     require(communicator->size() <= wire::max_ranks, "a logger spans at most 1,048,576 ranks");
   } else if (const auto launch = find_launch(); launch && launch->size > 1) {
     throw std::runtime_error(fmt::format(
-        "{} started this process as rank {} of {}, but the logger has no way to reach the others, "
+        "{} started this process as rank {} of {}{}, but the logger has no way to reach the "
+        "others, "
         "and each would act as the primary. Give it a communicator: "
         "rankmeter::mpi(MPI_COMM_WORLD), "
-        "or one from <rankmeter/torch.hpp>. For a log of one rank's own, use MPI_COMM_SELF",
-        launch->launcher, launch->rank, launch->size));
+        "or one from <rankmeter/torch.hpp>. For a log of this process alone, use rankmeter::self()",
+        launch->launcher, launch->rank, launch->size_is_known ? "" : "at least ", launch->size));
   }
 }
 

@@ -21,6 +21,11 @@ def test_several_ranks_without_a_port_are_an_error(port):
     )
 
 
+def test_a_ranks_subprocess_can_log_alone():
+    launcher = {"RANK": 0, "WORLD_SIZE": 1, "OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_SIZE": 4}
+    assert "PASSED  ] 1 test" in run(*case("OneOfSeveralRanksIsToldOfSelfWhichWorks"), **launcher)
+
+
 def test_rank_0_hosts_the_store_where_no_agent_does():
     with reserved_port() as port:
         output = run(MPIRUN, *case("TwoLoggersInTurnFindFourRanks"), MASTER_PORT=port)

@@ -362,6 +362,15 @@ TEST(Launched, WithoutAnAddressIsAnError) {
   EXPECT_THAT([] { c10d_from_env(); }, ThrowsMessage<std::runtime_error>(HasSubstr("MASTER_PORT")));
 }
 
+TEST(Launched, OneOfSeveralRanksIsToldOfSelfWhichWorks) {
+  EXPECT_THAT([] { const Logger log(quiet()); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("rankmeter::self()")));
+  Logger log(quiet(), self());
+  log.write("x", 7);
+  EXPECT_EQ(log.flush(1).result()["x"].value, 7);
+  EXPECT_EQ(log.world_size(), 1);
+}
+
 TEST(Launched, TwoLoggersInTurnFindFourRanks) {
   for (int turn = 0; turn < 2; ++turn) {
     Logger log(quiet(), c10d_from_env());

@@ -72,3 +72,16 @@ class Link(abc.ABC):
     def poll(self) -> bool:
         """Advances what `start` began, and says whether it has ended."""
         return next(self._steps, True) is True
+
+
+class SelfLink(Link):
+    """This process alone, whatever launched it."""
+
+    rank = 0
+    size = 1
+
+    def all_reduce(self, sums: bytearray, maxima: bytearray) -> Iterator[None]:
+        return iter(())
+
+    def close(self) -> None:
+        pass

@@ -45,7 +45,7 @@ class Connection:
     def _run(self, trainer_store: TrainerStore, prefix: str) -> None:
         meeting = self._meeting
         try:
-            own = trainer_store.knock()
+            own = self._reach(trainer_store)
             store = trainer_store.connect(prefix)
             with contextlib.suppress(GivenUp):
                 self.tree = self._connect(store, own)
@@ -53,9 +53,23 @@ class Connection:
                 self.tree = None
                 # It may have set keys after the next meeting had looked for them.
                 meeting.tidy(store, self._epoch)
+        except GivenUp:
+            pass
         except Exception as error:
             meeting.obstacle += f": {error}"
         self.ended.set()
+
+    def _reach(self, trainer_store: TrainerStore) -> str | None:
+        """Knocks until it answers: a store at which thousands call at once may turn some away."""
+
+        def attempt() -> list[str | None] | None:
+            try:
+                return [trainer_store.knock()]
+            except OSError as error:
+                self._meeting.obstacle = f"{trainer_store} does not answer: {error}"
+                return None
+
+        return self._meeting.wait_for(attempt)[0]
 
     def _connect(self, store: Any, own: str | None) -> Any:
         meeting = self._meeting

@@ -3,8 +3,8 @@
 from .. import _core, _cuda
 from .._core import Flush, Meter
 from .._logger import Logger
-from .._transport.link import Link
-from .._transport.ranks import mpi_world, torch_world
+from .._transport.link import Link, SelfLink
+from .._transport.ranks import launched, mpi_world, torch_world
 
 
 class PerMeterLogger(Logger):
@@ -41,7 +41,7 @@ class PerMeterLogger(Logger):
         self._forget()
 
 
-def _late_link(timeout: float) -> Link | None:
+def _late_link(timeout: float) -> Link:
     """The trainer has until the first all-reduce to initialise torch.distributed."""
     if (group := torch_world()) is not None:
         rank, size = group.rank(), group.size()
@@ -50,9 +50,9 @@ def _late_link(timeout: float) -> Link | None:
 
         return LateMpiLink(world)
     else:
-        _, rank, size = _core.find_launch() or ("", 0, 1)
+        rank, size = launched()
     if size == 1:
-        return None
+        return SelfLink()
     from .._transport.tcp import TcpLink
 
     return TcpLink(tuple(range(size)), rank, timeout, series="per meter")

@@ -168,6 +168,11 @@ std::shared_ptr<Communicator> c10d(const ::c10d::ProcessGroup& group, Seconds ti
 std::shared_ptr<Communicator> c10d_from_env(Seconds timeout) {
   const std::optional<detail::Launch> launch = detail::find_launch();
   if (!launch || launch->size == 1) return nullptr;
+  if (!launch->size_is_known) {
+    throw std::runtime_error(launch->launcher +
+                             " does not say how many ranks it has started: set RANK and "
+                             "WORLD_SIZE, or use rankmeter::mpi or rankmeter::self()");
+  }
   return connect([&] { return open_store(*launch, timeout); }, launch->rank, launch->size, timeout);
 }
 

@@ -1,5 +1,8 @@
 """The contract on mpi4py, under mpiexec."""
 
+import os
+
+import rankmeter
 from link_contract import abandon, check_mailbox, check_restart, expect_sum
 from mpi4py import MPI
 from rankmeter._transport.mpi import MpiLink
@@ -7,6 +10,11 @@ from rankmeter._transport.mpi import MpiLink
 world = MPI.COMM_WORLD
 check_restart(MpiLink(world), world.Barrier)
 check_mailbox(MpiLink(world), world.Barrier)
+
+# A communicator that runs is trusted before any variable.
+os.environ.update(RANK="0", WORLD_SIZE="1")
+with rankmeter.Logger(console=False) as log:
+    assert log.world_size == world.size
 
 # MPI must end although mail and an all-reduce are on their way.
 link = MpiLink(world)
