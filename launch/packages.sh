@@ -12,7 +12,8 @@ demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev 
   dataset-fashion-mnist)
 # shellcheck disable=SC2034  # For the scripts that source this one.
 test_packages=("${demo_packages[@]}" git ccache mold patchelf python3-dev python3-venv libgtest-dev
-  locales libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev)
+  locales libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
+  iproute2 util-linux mount hostname)
 # shellcheck disable=SC2034
 lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
 
