@@ -83,7 +83,7 @@ def _unreachable(launcher: str, size: int) -> RuntimeError:
 def _from_group(group: Any, timeout: float) -> Link:
     if isinstance(group, str):
         if group != "self":
-            raise ValueError(f'the only string that group takes is "self", not {group!r}')
+            raise TypeError(f'the only string that group takes is "self", not {group!r}')
         return SelfLink()
     if dist := _torch_distributed():
         if isinstance(group, dist.ProcessGroup):

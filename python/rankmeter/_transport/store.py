@@ -5,7 +5,7 @@ import uuid
 from typing import Any
 
 import torch.distributed as dist
-from torch._C._distributed_c10d import PrefixStore
+from torch._C._distributed_c10d import PrefixStore, TCPStore
 
 _KNOCK_SECONDS = 10
 _ABSENT = "rankmeter: no such key"
@@ -18,7 +18,7 @@ class TrainerStore:
         self._store = store
         while isinstance(store, PrefixStore) and hasattr(store, "underlying_store"):
             store = store.underlying_store
-        self.server = (store.host, store.port) if isinstance(store, dist.TCPStore) else None
+        self.server = (store.host, store.port) if isinstance(store, TCPStore) else None
 
     @staticmethod
     def find() -> "TrainerStore | None":
@@ -37,7 +37,7 @@ class TrainerStore:
             return PrefixStore(prefix, self._store)
         # Older torch neither clones a store nor tells its prefix, which keeps jobs apart.
         job = self._store.compare_set("rankmeter/job", "", uuid.uuid4().hex).decode()
-        return PrefixStore(f"{job}/{prefix}", dist.TCPStore(*self.server, wait_for_workers=False))
+        return PrefixStore(f"{job}/{prefix}", TCPStore(*self.server, wait_for_workers=False))
 
     def knock(self) -> str | None:
         """The address from which this host reaches the server, if the store has one.

@@ -9,6 +9,7 @@ import time
 import pytest
 import torch.distributed as dist
 from link_contract import abandon, check_mailbox, check_restart, expect_sum, until
+from rankmeter import _core
 from rankmeter._transport import tcp
 from torch.testing._internal.distributed import fake_pg  # noqa: F401  Registers the back end.
 
@@ -87,6 +88,11 @@ def check_no_call_blocks_while_the_store_is_stopped():
     link.close()
 
 
+def call_the_store_for_ever():
+    while True:
+        store.check(["absent"])
+
+
 def fork_ranks():
     """Returns the rank in each child. The parent serves the store, and exits as they do."""
     children = []
@@ -116,7 +122,8 @@ check_a_missing_rank_is_named()
 check_no_call_blocks_while_the_store_is_stopped()
 check_ranks_meet_whatever_an_earlier_start_left()
 
-# The process must end although an all-reduce and a meeting are unfinished, and nothing is closed.
+# The process must end although an all-reduce, a meeting and a call to the store are unfinished.
+_core._start_thread(call_the_store_for_ever)
 reducing, meeting = new_link(), new_link()
 expect_sum(reducing, 1)
 barrier()

@@ -77,5 +77,5 @@ def test_the_innermost_launcher_counts(start, layers, found):
 
 
 def test_any_other_string_than_self_is_refused():
-    with pytest.raises(ValueError, match="\"self\", not 'world'"):
+    with pytest.raises(TypeError, match="\"self\", not 'world'"):
         rankmeter.Logger(group="world")
