@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <iostream>
 #include <thread>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -378,6 +379,23 @@ TEST(Launched, TwoLoggersInTurnFindFourRanks) {
     EXPECT_EQ(log.flush(1).result()["rank"].value, 1.5);
     log.close();
   }
+}
+
+// benchmarks/scale.py measures this between its pauses.
+TEST(Launched, PausesAfterItsStartAndAfterTenFlushes) {
+  const auto pause = [] {
+    std::cout << "paused\n" << std::flush;
+    std::cin.get();
+  };
+  pause();
+  Logger log(quiet(), c10d_from_env());
+  pause();
+  for (int step = 1; step <= 10; ++step) {
+    log.write("x", 1);
+    EXPECT_EQ(log.flush(step).result()["x"].count, log.world_size());
+  }
+  pause();
+  log.close();
 }
 
 TEST(Launched, ResumesAfterARankDiesInAnAllReduce) {
