@@ -9,9 +9,13 @@ rankmeter_folder(src/meters    USES src/base kernels/common kernels/cpu LIBRARIE
 file(GLOB comm_sources CONFIGURE_DEPENDS comm/*.cpp)
 rankmeter_folder(src/comm      USES src/base kernels/common src/meters
                                SOURCES ${comm_sources} LIBRARIES ${common})
+rankmeter_folder(src/outages   USES src/base src/meters src/comm LIBRARIES ${common})
 rankmeter_folder(src/window    USES src/base kernels/common kernels/cpu src/meters src/comm
+                                    src/outages
                                LIBRARIES ${common})
-rankmeter_folder(src/incidents USES src/base src/comm src/window LIBRARIES ${common})
+rankmeter_folder(src/incidents USES src/base kernels/common src/meters src/comm src/outages
+                                    src/window
+                               LIBRARIES ${common})
 rankmeter_folder(src/progress  USES src/base src/meters LIBRARIES ${common})
 rankmeter_folder(src/delivery  USES src/base kernels/cpu src/meters src/window src/incidents
                                LIBRARIES ${common})
@@ -32,8 +36,9 @@ endif()
 rankmeter_folder(src/cuda      USES src/base kernels/common kernels/cpu kernels/cuda src/meters
                                     src/comm src/window
                                SOURCES ${cuda_sources} LIBRARIES ${common} ${cuda_libraries})
-rankmeter_folder(src/runtime   USES src/base src/meters src/comm src/window src/incidents
-                                    src/progress src/delivery src/sinks src/presets src/cuda
+rankmeter_folder(src/runtime   USES src/base src/meters src/comm src/outages src/window
+                                    src/incidents src/progress src/delivery src/sinks src/presets
+                                    src/cuda
                                LIBRARIES ${common})
 
 protobuf_generate_cpp(event_source event_header sinks/tensorboard/event.proto)
@@ -45,7 +50,7 @@ set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILIT
 
 # The libraries that are installed.
 rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy
-                  FOLDERS kernels.cpu base meters comm window incidents progress delivery)
+                  FOLDERS kernels.cpu base meters comm outages window incidents progress delivery)
 rankmeter_archive(rankmeter_sinks FOLDERS sinks presets
                   LIBRARIES rankmeter_core spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
 rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
 from . import _core, _cuda, _dynamo
-from ._core import Alert, Flush, GpuMemory, Health, Meter, NonFiniteError, Preset, Timer
+from ._core import Alert, Flush, GpuMemory, Health, Incident, Meter, NonFiniteError, Preset, Timer
 from ._sink import Sink, overrides
 from ._transport.ranks import find_link
 from ._types import Kind, Stream, Value
@@ -45,7 +45,12 @@ class Logger:
         spread: Draws each meter's minimum and maximum in TensorBoard, beside its mean.
         histograms_every: `histograms_due` holds when this divides the step.
         gpu_memory: An allocator's figures. By default torch's if it uses CUDA, else the driver's.
-        group: A torch process group or an mpi4py communicator. By default the whole job.
+        group: A torch process group or an mpi4py communicator. By default the whole job. With
+            "self" it is this process alone, whatever launched it.
+        on_incident: Called on the primary, from a thread of its own. A burst is thinned out.
+        stall_after: After so many seconds without a step or a write there is a stall. By default
+            the larger of 120 and 10 usual steps, and `timeout` until the first step has ended.
+        slow_ratio: A rank is named when its time in a timer stays this many times the others'.
     """
 
     def __init__(
@@ -69,7 +74,12 @@ class Logger:
         histograms_every: int | None = None,
         gpu_memory: Callable[[], GpuMemory] | None = None,
         group: object = None,
+        on_incident: Callable[[Incident], object] | None = None,
+        stall_after: float | datetime.timedelta | None = None,
+        slow_ratio: float | None = None,
     ) -> None:
+        if isinstance(stall_after, datetime.timedelta):
+            stall_after = stall_after.total_seconds()
         if isinstance(timeout, datetime.timedelta):
             timeout = timeout.total_seconds()
         if not isinstance(timeout, SupportsFloat):
@@ -96,6 +106,9 @@ class Logger:
             "spread": spread,
             "histograms_every": histograms_every,
             "gpu_memory": gpu_memory,
+            "on_incident": on_incident,
+            "stall_after": stall_after,
+            "slow_ratio": slow_ratio,
         }
         selected = _cuda.current_device() if index is None else None
         self._native = self._open(options, group, float(timeout), selected)
@@ -183,6 +196,15 @@ class Logger:
         """Times a `with` block on the host's clock, or the work that it queues on `stream`."""
         return self._native.timer(name, stream)
 
+    def note(self, text: str | os.PathLike[str]) -> None:
+        """Says what this rank works on in this step, such as a file and sample numbers.
+
+        An alert or an incident carries its culprit's note. Text past 1,024 bytes is cut off.
+        """
+        if isinstance(text, os.PathLike):
+            text = os.fsdecode(text)
+        self._native.note(text)
+
     def progress(
         self,
         epoch: int | None = None,
@@ -226,11 +248,11 @@ class Logger:
     def close(self) -> None:
         """Collective and idempotent. Flushes what is left, then drains and syncs the sinks.
 
-        It waits for every rank, so no collective of the trainer's may span it.
+        It waits for every rank, so no collective of the trainer's may span it. Ctrl-C ends that.
         """
         try:
             self._native.close(self._stream(None))
-        except NonFiniteError:
+        except (NonFiniteError, KeyboardInterrupt):
             self._forget()
             raise
         self._forget()

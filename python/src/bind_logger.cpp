@@ -58,6 +58,17 @@ Report result(const Flush& flush, nb::handle timeout) {
   throw TimeoutError(fmt::format("the report did not come within {} s", limit.count()));
 }
 
+/// Calls rankmeter/_frames.py.
+auto frames_reader() {
+  const nb::object read = nb::module_::import_("rankmeter._frames").attr("frames_of");
+  return [read = share(read)](pthread_t thread) {
+    const WithGil gil;
+    const nb::object found = invoke(read.get(), nb::make_tuple(thread));
+    return detail::Frames{nb::cast<std::string>(found[0]), nb::cast<std::string>(found[1]),
+                          nb::cast<bool>(found[2])};
+  };
+}
+
 class BoundLogger {
  public:
   using Open = Logger (*)(Options, std::shared_ptr<Communicator>, detail::Backends);
@@ -70,6 +81,7 @@ class BoundLogger {
     std::shared_ptr<Communicator> communicator = to_communicator(link);
     backends.devices.selected = selected_device;
     backends.devices.allocator_memory = Callback<GpuMemory>(allocator_memory);
+    backends.frames_of = frames_reader();
     interruptibly([&] {
       logger_.emplace(open(std::move(options), std::move(communicator), std::move(backends)));
     });
@@ -266,6 +278,17 @@ void bind_logger(nb::module_& module) {
       .def(
           "hparams",
           [](BoundLogger& self, const HParams& values) { self.logger().hparams(values); }, waits)
+      .def(
+          "note",
+          [](BoundLogger& self, nb::handle text) {
+            if (!PyUnicode_Check(text.ptr())) wrong_type("a note", "a str", text);
+            // A file's name may hold anything.
+            const auto utf8 = nb::steal<nb::bytes>(
+                PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
+            if (!utf8.is_valid()) throw nb::python_error();
+            self.logger().note({utf8.c_str(), utf8.size()});
+          },
+          any)
       .def("timer", &BoundLogger::timer, any, any)
       .def(
           "progress",
@@ -279,7 +302,7 @@ void bind_logger(nb::module_& module) {
           "close",
           [](BoundLogger& self, nb::handle stream) {
             const std::optional<Stream> queue = to_stream(stream);
-            interruptibly([&] { Access::close(self.logger(), queue); });
+            interruptibly([&] { Access::close(self.logger(), queue, Interruption::check); });
           },
           any)
       .def(

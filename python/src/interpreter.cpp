@@ -107,6 +107,16 @@ Interruption::Interruption() : outer_(std::exchange(current_interruption, this))
 
 Interruption::~Interruption() { current_interruption = outer_; }
 
+bool Interruption::check() {
+  Interruption& scope = *current_interruption;
+  if (scope.error_ || shut) return scope.error_.has_value();
+  const WithGil gil;
+  int status = 0;
+  or_sleep([&] { status = PyErr_CheckSignals(); });
+  if (status != 0) scope.error_.emplace();
+  return status != 0;
+}
+
 void Interruption::rethrow() const {
   if (error_) throw nb::python_error(*error_);
 }

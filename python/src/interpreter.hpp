@@ -60,6 +60,8 @@ class Interruption {
 
   /// Throws it, if there was one.
   void rethrow() const;
+  /// Runs the trainer's signal handlers, and says whether one has raised in this thread's scope.
+  static bool check();
 
  private:
   friend nb::object invoke(nb::handle function, const nb::tuple& arguments);

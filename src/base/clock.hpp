@@ -34,6 +34,8 @@ struct Clock {
   std::function<double()> wall = seconds_since_1970;
   /// For the timeouts of waits for other ranks.
   std::function<SteadyTime()> peer_timeouts = steady_now;
+  /// For the time without a step.
+  std::function<SteadyTime()> stalls = steady_now;
 };
 
 }  // namespace detail

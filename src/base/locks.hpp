@@ -29,6 +29,7 @@ enum class LockOrder : std::uint8_t {
   device_link,  ///< Opening the device, and giving it up.
   device,       ///< The device's buffers and launches.
   sink_group,   ///< The list of sinks.
+  trouble,      ///< What one of the parts that watch for trouble has heard of it.
   leaf,         ///< No mutex is taken under one of these, but for the last.
   process,      ///< Taken by `fork` and `exit`, which a signal handler may call at any moment.
 };

@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <map>
 #include <stdexcept>
 #include <vector>
@@ -24,7 +25,8 @@ struct ExitAction {
 
 struct Registry {
   Mutex mutex{LockOrder::process};
-  std::vector<ExitAction> actions RANKMETER_GUARDED_BY(mutex);
+  std::vector<ExitAction> at_exit RANKMETER_GUARDED_BY(mutex);
+  std::vector<ExitAction> at_terminate RANKMETER_GUARDED_BY(mutex);
   std::map<std::filesystem::path, std::weak_ptr<void>> folders RANKMETER_GUARDED_BY(mutex);
 };
 
@@ -45,11 +47,20 @@ void after_fork_in_child() RANKMETER_LOCKING(release_capability(registry().mutex
   after_fork();
 }
 
-void run_exit_actions() {
+using Actions = std::vector<ExitAction> Registry::*;
+
+void add_action(Actions list, const std::shared_ptr<void>& owner, std::function<void()> action) {
+  const unsigned current = watch_forks();
+  const Lock lock(registry().mutex);
+  std::erase_if(registry().*list, [](const ExitAction& old) { return old.owner.expired(); });
+  (registry().*list).push_back({owner, std::move(action), current});
+}
+
+void run_actions(Actions list) {
   std::vector<ExitAction> actions;
   {
     const Lock lock(registry().mutex);
-    actions.swap(registry().actions);
+    actions.swap(registry().*list);
   }
   for (const ExitAction& entry : actions) {
     if (entry.forks != forks) continue;
@@ -66,14 +77,22 @@ unsigned watch_forks() {
 }
 
 void at_exit(const std::shared_ptr<void>& owner, std::function<void()> action) {
-  const unsigned current = watch_forks();
-  const Lock lock(registry().mutex);
-  std::erase_if(registry().actions, [](const ExitAction& old) { return old.owner.expired(); });
-  registry().actions.push_back({owner, std::move(action), current});
+  add_action(&Registry::at_exit, owner, std::move(action));
   renew_exit_actions();
 }
 
-void renew_exit_actions() { std::atexit(run_exit_actions); }  // Handlers run last to first.
+void renew_exit_actions() {
+  std::atexit([] { run_actions(&Registry::at_exit); });  // Handlers run last to first.
+}
+
+void at_terminate(const std::shared_ptr<void>& owner, std::function<void()> action) {
+  add_action(&Registry::at_terminate, owner, std::move(action));
+  static const std::terminate_handler earlier = std::set_terminate([] {
+    run_actions(&Registry::at_terminate);
+    if (earlier != nullptr) earlier();
+    std::abort();
+  });
+}
 
 std::shared_ptr<void> claim_folder(const std::filesystem::path& folder) {
   std::error_code unreadable;  // Opening the folder will say more.

@@ -21,6 +21,10 @@ void at_exit(const std::shared_ptr<void>& owner, std::function<void()> action);
 /// Puts those actions before the teardown of all that has started so far, such as the CUDA runtime.
 void renew_exit_actions();
 
+/// The same for `std::terminate`, as after an exception that nobody catches. Nothing is unwound
+/// then, so the calling thread may hold any lock. The handler that was set before runs afterwards.
+void at_terminate(const std::shared_ptr<void>& owner, std::function<void()> action);
+
 /// Keeps this process's other loggers out of a folder while the result lives. Otherwise an old one
 /// would close into the files of the run that has resumed it. Throws `std::runtime_error`.
 std::shared_ptr<void> claim_folder(const std::filesystem::path& folder);

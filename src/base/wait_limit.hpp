@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/clock.hpp"
+#include "base/interruption.hpp"
 
 namespace rankmeter::detail {
 
@@ -23,11 +24,17 @@ class WaitLimit {
       : timeout_(timeout), now_(std::move(now)) {}
 
   [[nodiscard]] Seconds timeout() const { return timeout_; }
+  [[nodiscard]] SteadyTime now() const { return now_(); }
   /// A separate limit on the same clock.
   [[nodiscard]] WaitLimit with_timeout(Seconds timeout) const { return WaitLimit(timeout, now_); }
 
   /// Waits that begin from now on may last that much longer than the timeout, up to twice as long.
   void extend(Seconds extra) { extra_ = std::min(extra, timeout_); }
+  /// Waits that are running count their time anew.
+  void renew() { renewed_ = now_(); }
+  /// A wait that is not over at once asks `lookout` again and again, with the time that it has
+  /// taken so far, and ends if that is true. Set it before any other thread has this.
+  void set_lookout(std::function<bool(Seconds)> lookout) { lookout_ = std::move(lookout); }
   /// No wait, running or later, goes on once that much time has passed.
   void end_in(Seconds left);
   /// Whether that end has come.
@@ -44,21 +51,34 @@ class WaitLimit {
     constexpr nanoseconds shortest = std::chrono::microseconds(20);
     constexpr nanoseconds longest = std::chrono::milliseconds(50);
     const SteadyTime start = steady_now();
-    const SteadyTime deadline = after(timeout_ + extra_.load(), now_());
+    const SteadyTime began = now_();
+    const Seconds allowed = timeout_ + extra_.load();
     while (true) {
+      const nanoseconds waited = steady_now() - start;
+      const bool called_off = waited >= longest && is_called_off(waited);
+      const SteadyTime deadline = after(allowed, std::max(began, renewed_.load()));
       // The attempt follows the clock, so a process that was stopped still sees what has arrived.
       const bool last = now_() >= std::min(deadline, end_.load());
-      if (attempt(std::clamp<nanoseconds>((steady_now() - start) / 4, shortest, longest))) {
-        return true;
+      if (attempt(std::clamp<nanoseconds>(waited / 4, shortest, longest))) return true;
+      if (last || called_off) {
+        called_off_ = !last;
+        return false;
       }
-      if (last) return false;
     }
   }
 
  private:
+  [[nodiscard]] bool is_called_off(Seconds waited) const {
+    Interruptible::poll();
+    return lookout_ && lookout_(waited);
+  }
+
   const Seconds timeout_;
   const std::function<SteadyTime()> now_;
+  std::function<bool(Seconds)> lookout_;
   std::atomic<Seconds> extra_{};
+  std::atomic<SteadyTime> renewed_ = SteadyTime::min();
+  mutable std::atomic<bool> called_off_ = false;  // The last wait that failed was.
   std::atomic<SteadyTime> end_ = never;
 };
 

@@ -51,9 +51,9 @@ class Communicator {
   /// Local, and once, after the first all-reduce has ended. The result may outlive this. Without a
   /// mailbox, ranks that were given up are never reached again.
   virtual std::shared_ptr<detail::Mailbox> open_mailbox() { return nullptr; }
-  /// Local; does not wait. Forgets the all-reduce that is unfinished or has failed, if there is one.
-  /// Later ones meet only those of ranks that have named the same epoch. The first epoch is 0, and
-  /// they rise, but a rank may leave some out.
+  /// Local; does not wait. Forgets the all-reduce that is unfinished or has failed, if there is
+  /// one. Later ones meet only those of ranks that have named the same epoch. The first epoch is 0,
+  /// and they rise, but a rank may leave some out.
   virtual void restart(std::uint64_t /*epoch*/) {}
 
   /// Sets what to call if the transport is about to go away, as in `MPI_Finalize`.

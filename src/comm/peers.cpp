@@ -55,6 +55,7 @@ Reduction Peers::all_reduce(Reduction operands) {
   try {
     communicator_->start(std::move(operands));
     if (!limit_.wait([&](auto slice) { return communicator_->wait(slice); })) {
+      unfinished_ = true;
       throw TransportError(limit_.lateness("the other ranks"));
     }
     Reduction result = communicator_->finish();
@@ -79,25 +80,58 @@ std::string Peers::first(std::string_view bytes) {
 }
 
 std::vector<std::string> Peers::gather(std::string_view bytes) {
-  std::vector<double> sizes(static_cast<std::size_t>(size_));
-  sizes[static_cast<std::size_t>(rank_)] = static_cast<double>(bytes.size());
+  std::vector<std::string> own(static_cast<std::size_t>(size_));
+  own[static_cast<std::size_t>(rank_)] = bytes;
+  return merge(own);
+}
+
+std::vector<std::string> Peers::merge(const std::vector<std::string>& own) {
+  std::vector<double> sizes;
+  sizes.reserve(own.size());
+  for (const std::string& bytes : own) sizes.push_back(static_cast<double>(bytes.size()));
   sizes = all_reduce({.sums = std::move(sizes)}).sums;
 
   std::vector<std::size_t> starts = {0};
   for (const double size : sizes)
     starts.push_back(starts.back() + words_for(whole(size, max_bytes)));
   std::vector<double> words(starts.back());
-  put(bytes, std::span(words).subspan(starts[static_cast<std::size_t>(rank_)]));
+  for (std::size_t i = 0; i < own.size(); ++i) put(own[i], std::span(words).subspan(starts[i]));
   if (!words.empty()) words = all_reduce({.sums = std::move(words)}).sums;
 
   std::vector<std::string> all;
   all.reserve(sizes.size());
-  for (std::size_t rank = 0; rank < sizes.size(); ++rank) {
-    all.push_back(get(std::span(words).subspan(starts[rank]), whole(sizes[rank], max_bytes)));
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    all.push_back(get(std::span(words).subspan(starts[i]), whole(sizes[i], max_bytes)));
   }
   return all;
 }
 
 void Peers::barrier() { all_reduce({.sums = {0}}); }
+
+bool Peers::resume() {
+  assert(unfinished_);
+  try {
+    if (!communicator_->wait({})) return false;
+    communicator_->finish();
+    unfinished_ = false;
+    return true;
+  } catch (const std::exception&) {
+    unfinished_ = false;
+    return false;
+  }
+}
+
+std::shared_ptr<Mailbox> Peers::open_mailbox() try {
+  return size_ > 1 ? communicator_->open_mailbox() : nullptr;
+} catch (const std::exception& error) {
+  throw TransportError(error.what());
+}
+
+void Peers::restart(std::uint64_t epoch) try {
+  unfinished_ = false;
+  communicator_->restart(epoch);
+} catch (const std::exception& error) {
+  throw TransportError(error.what());
+}
 
 }  // namespace rankmeter::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,8 +13,8 @@
 namespace rankmeter::detail {
 
 /// Blocking collectives over a communicator, or over one process if that is null. Each throws
-/// `TransportError` on a failure or at the deadline, after which the object must not be used.
-/// One thread at a time, but for `rank` and `size`.
+/// `TransportError` on a failure or at the deadline, after which only `resume` or `restart` may
+/// follow. One thread at a time, but for the getters.
 class Peers {
  public:
   Peers(std::shared_ptr<Communicator> communicator, const WaitLimit& limit);
@@ -25,7 +27,17 @@ class Peers {
   std::string first(std::string_view bytes);
   /// Every rank's bytes, by rank.
   std::vector<std::string> gather(std::string_view bytes);
+  /// For each place in the list, the bytes of the one rank that gives any there.
+  std::vector<std::string> merge(const std::vector<std::string>& own);
   void barrier();
+
+  /// Whether the last all-reduce was given up without having failed.
+  [[nodiscard]] bool is_unfinished() const { return unfinished_; }
+  /// Gives that one another moment, and says whether it has ended. Its result is dropped.
+  bool resume();
+  /// These two are the communicator's.
+  std::shared_ptr<Mailbox> open_mailbox();
+  void restart(std::uint64_t epoch);
 
   /// Lets go of the communicator.
   void release() { communicator_.reset(); }
@@ -35,6 +47,7 @@ class Peers {
   const WaitLimit& limit_;
   int rank_;
   int size_;
+  std::atomic<bool> unfinished_ = false;
 };
 
 }  // namespace rankmeter::detail

@@ -38,16 +38,17 @@ void DirectOutput::scalar(std::string_view name, const Value& value, std::int64_
   Scalar point{.name = std::string(name), .step = step, .time = parts_.clock.wall()};
   if (const double* number = value.number()) {
     point.value = *number;
-    send_scalar(std::move(point));
+    send_scalar(std::move(point), std::isfinite(*number) ? "" : parts_.trail.present().note);
   } else if (view != nullptr && view->size() == 1) {
-    on_host(name, *view, [this, point](const View& element) mutable {
-      point.value = load(element.data, element.dtype, 0);
-      send_scalar(std::move(point));
-    });
+    on_host(name, *view,
+            [this, point, note = parts_.trail.present().note](const View& element) mutable {
+              point.value = load(element.data, element.dtype, 0);
+              send_scalar(std::move(point), std::move(note));
+            });
   }
 }
 
-void DirectOutput::send_scalar(Scalar scalar) const {
+void DirectOutput::send_scalar(Scalar scalar, std::string note) const {
   if (std::isfinite(scalar.value)) return parts_.sinks.send(std::move(scalar));
   const bool is_nan = std::isnan(scalar.value);
   parts_.sinks.send(std::vector<Alert>{{.meter = std::move(scalar.name),
@@ -56,7 +57,8 @@ void DirectOutput::send_scalar(Scalar scalar) const {
                                         .nan_count = is_nan ? 1 : 0,
                                         .inf_count = is_nan ? 0 : 1,
                                         .ranks_affected = 1,
-                                        .world_size = parts_.world_size}});
+                                        .world_size = parts_.world_size,
+                                        .note = std::move(note)}});
 }
 
 void DirectOutput::image(std::string_view name, const Value& pixels, std::int64_t step) {

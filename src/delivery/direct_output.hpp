@@ -6,6 +6,7 @@
 
 #include "base/worker.hpp"
 #include "delivery/sink_group.hpp"
+#include "incidents/trail.hpp"
 #include "meters/device_link.hpp"
 
 namespace rankmeter::detail {
@@ -26,6 +27,7 @@ class DirectOutput {
     SinkGroup& sinks;
     DeviceLink& device;
     Diagnostics& diagnostics;
+    const Trail& trail;
   };
   explicit DirectOutput(Parts parts) : parts_(parts) {}
 
@@ -41,7 +43,7 @@ class DirectOutput {
  private:
   /// Calls `use` with the elements in host memory: now, or later on another thread.
   void on_host(std::string_view name, const View& view, std::function<void(const View&)> use);
-  void send_scalar(Scalar scalar) const;
+  void send_scalar(Scalar scalar, std::string note) const;
   void drop(std::string_view name, std::string_view reason) const;
 
   Parts parts_;

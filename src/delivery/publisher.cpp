@@ -41,10 +41,11 @@ std::shared_ptr<const Report> publish(ReducedWindow reduced, bool is_primary, Si
                                       "out; scale its values or weights down",
                                       printable(name), report->step));
   }
-  if (!report->alerts.empty()) sinks.send(report->alerts);
+  if (!reduced.untold_alerts.empty()) sinks.send(std::move(reduced.untold_alerts));
   if (worth_telling) sinks.send(report);
   for (Histogram& histogram : reduced.histograms) sinks.send(std::move(histogram));
   for (SlowRank& slow : reduced.slow_ranks) sinks.send(std::move(slow));
+  for (Incident& incident : reduced.incidents) sinks.send(std::move(incident));
   return report;
 }
 

@@ -2,20 +2,20 @@
 
 #include <utility>
 
-#include "incidents/origins.hpp"
+#include "incidents/wording.hpp"
 
 namespace rankmeter::detail {
 
-void Detectors::examine(ReducedWindow& reduced, Peers& peers, const Job& job) {
-  // Collectives come first: if one fails the window is examined again, so nothing may have changed.
-  reduced.report.alerts = find_origins(reduced.nonfinite, peers, job);
-  if (job.rank != 0) return;
+void Detectors::examine(ReducedWindow& reduced, Peers& peers) {
+  reduced.report.alerts = find_origins(reduced.nonfinite, peers, job_);
+  if (peers.size() == 1) return;
 
-  for (const Timing& timing : reduced.timings) {
-    if (auto slow = slow_ranks_.observe(timing, reduced.report.step)) {
-      slow->host = job.hosts.at(slow->rank);
-      reduced.slow_ranks.push_back(std::move(*slow));
-    }
+  reduced.slow_ranks =
+      slow_ranks_.examine(reduced.timings, reduced.report.step, reduced.compare_timers, peers);
+  for (SlowRank& slow : reduced.slow_ranks) {
+    slow.host = job_.hosts.of(slow.rank);
+    reduced.incidents.push_back(to_incident(slow));
+    reduced.incidents.back().time = reduced.report.time;
   }
 }
 

@@ -1,18 +1,25 @@
 #pragma once
 
-#include "comm/peers.hpp"
+#include "incidents/origins.hpp"
 #include "incidents/slow_ranks.hpp"
-#include "window/reduced_window.hpp"
+#include "window/exchange.hpp"
 
 namespace rankmeter::detail {
 
-/// All that looks for trouble in a window. For the background thread.
-class Detectors {
+/// All that looks for trouble in a window, and adds what it finds to it. For the background thread.
+class Detectors final : public Examiner {
  public:
-  /// Collective over `peers`. Adds what it finds to `reduced`.
-  void examine(ReducedWindow& reduced, Peers& peers, const Job& job);
+  Detectors(const Job& job, const Options& options) : job_(job), slow_ranks_(options.slow_ratio) {}
+
+  void examine(ReducedWindow& reduced, Peers& peers) override;
+  [[nodiscard]] bool wants_comparison() const override { return slow_ranks_.suspects(); }
+  void forget_windows() override { slow_ranks_.forget(); }
+  [[nodiscard]] std::string note_in(std::int64_t step) const override {
+    return job_.trail.note_in(step);
+  }
 
  private:
+  Job job_;
   SlowRankWatch slow_ranks_;
 };
 

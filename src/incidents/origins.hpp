@@ -5,17 +5,26 @@
 #include <string>
 #include <vector>
 
-#include "comm/peers.hpp"
+#include "comm/hosts.hpp"
+#include "incidents/trail.hpp"
 #include "window/reduced_window.hpp"
 
 namespace rankmeter::detail {
 
-/// One alert for each name, with its first bad step and the lowest rank that was bad then. Earliest
-/// first. Collective over `peers`, unless there is no name.
+/// The ranks of a job, as one of them sees it.
+struct Job {
+  int rank;
+  int size;
+  const Hosts& hosts;
+  const Trail& trail;
+};
+
+/// One alert for each name, with its first bad step and the lowest rank that was bad then.
+/// Collective over `peers`, unless there is no name.
+///
+/// A cause comes before its effects: they are in the order of their steps, and one rank's are then
+/// in the order of its writes. Among ranks, the one whose NaN has spread least comes first.
 std::vector<Alert> find_origins(const std::map<std::string, NonFinite>& names, Peers& peers,
                                 const Job& job);
-
-/// By step, so that a cause stands before its effects, and then by name.
-void sort_earliest_first(std::vector<Alert>& alerts);
 
 }  // namespace rankmeter::detail

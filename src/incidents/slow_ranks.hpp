@@ -14,24 +14,10 @@
 
 namespace rankmeter::detail {
 
-/// One timer in one window.
-struct TimerFigures {
-  std::string meter{};
-  std::optional<double> own_seconds{};  ///< This rank's mean, if it timed it.
-  double total_seconds = 0;             ///< The sum of all ranks' own means.
-  int ranks = 0;                        ///< How many timed it: more than one.
-};
-
 /// Names each rank, once for each timer, that stays slower than the others. Every rank has one, for
 /// its background thread.
 class SlowRankWatch {
  public:
-  static constexpr int windows = 3;
-  static constexpr double ratio = 2;
-  /// A smaller lag is of no consequence, whatever its ratio.
-  static constexpr double lag_seconds = 0.002;
-
-  SlowRankWatch() = default;
   /// Takes `Options::slow_ratio`.
   explicit SlowRankWatch(double slow_ratio) : rule_(slow_ratio) {}
 
@@ -44,9 +30,6 @@ class SlowRankWatch {
   /// After an outage, on every rank: drops the recent windows, but not who was named.
   void forget();
 
-  /// The result lacks the host.
-  std::optional<SlowRank> observe(const Timing& timing, std::int64_t step);
-
  private:
   struct Watched {
     explicit Watched(SlowRule rule) : pace(rule) {}
@@ -57,15 +40,7 @@ class SlowRankWatch {
 
   std::vector<SlowRank> compare_ranks(Peers& peers);
 
-  struct Streak {
-    int rank = -1;
-    int length = 0;
-    std::int64_t first_step = 0;
-    std::set<int> named;
-  };
-
-  std::map<std::string, Streak> streaks_;
-  const SlowRule rule_{infinity};
+  const SlowRule rule_;
   std::map<std::string, Watched> watched_;
   std::set<std::string> recent_;  // The timers since the last outage: equal on all ranks.
   std::atomic<bool> suspects_ = false;

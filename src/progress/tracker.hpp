@@ -23,6 +23,12 @@ class ProgressTracker {
   /// The figures of the window that ends here, all but GPU memory.
   Progress end_window(Seconds now);
 
+  [[nodiscard]] bool paused() const { return paused_; }
+  /// Whether that step is the run's last, if that is known.
+  [[nodiscard]] bool is_last(std::int64_t step) const {
+    return total_steps_ && step - first_step_ + 1 >= *total_steps_;
+  }
+
  private:
   /// Some steps and the time that they took.
   struct Span {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "rankmeter/logger.hpp"
@@ -12,8 +13,10 @@ struct Access {
   static Logger open(Options options, std::shared_ptr<Communicator> communicator,
                      Backends backends);
 
-  /// `Logger::close`, which is also misuse while a graph is being captured on `stream`.
-  static void close(Logger& logger, std::optional<Stream> stream);
+  /// `Logger::close`, which is also misuse while a graph is being captured on `stream`. While it
+  /// waits it asks `interrupted`, on this thread. Once that is true it waits for nobody.
+  static void close(Logger& logger, std::optional<Stream> stream,
+                    const std::function<bool()>& interrupted = {});
 
   /// Opens that device if the logger has none yet, as a value on it would. `name` is for messages.
   static void require_device(Logger& logger, std::string_view name, int index);

@@ -1,6 +1,8 @@
 // What a logger is given from outside the core. Tests give it doubles.
 #pragma once
 
+#include <pthread.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,6 +12,7 @@
 
 #include "base/clock.hpp"
 #include "base/diagnostics.hpp"
+#include "incidents/position.hpp"
 #include "meters/device.hpp"
 #include "rankmeter/options.hpp"
 
@@ -28,6 +31,8 @@ struct Backends {
   /// Prints one warning of that rank's.
   std::function<void(int rank, std::string_view message)> print_warning{};
   Clock clock{};
+  /// Where that thread is in Python, if this is Python. It may wait.
+  std::function<Frames(pthread_t)> frames_of{};
 };
 
 /// The real ones.

@@ -1,10 +1,7 @@
 #include "runtime/life_cycle.hpp"
 
-#include <unistd.h>
-
 #include <cassert>
 #include <stdexcept>
-#include <string_view>
 
 namespace rankmeter::detail {
 
@@ -22,10 +19,9 @@ bool LifeCycle::refuse() {
     diagnostics_.warn_once("left", "the logger has ended, so what is still logged is dropped");
   } else if (state_.exchange(State::orphaned) != State::orphaned) {
     // Another thread may have held any lock at the fork, so this takes none.
-    constexpr std::string_view message =
-        "rankmeter: a logger does nothing in a forked child; return the values to the parent and "
-        "write them there\n";
-    [[maybe_unused]] const auto ignored = ::write(STDERR_FILENO, message.data(), message.size());
+    diagnostics_.warn(
+        "a logger does nothing in a forked child; return the values to the parent and write them "
+        "there");
   }
   return false;
 }

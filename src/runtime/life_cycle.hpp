@@ -26,7 +26,16 @@ class LifeCycle {
 
   /// Leads every call that logs. It throws after `close`. It is false, and the call does nothing,
   /// in a forked child and after an automatic close.
-  [[nodiscard]] bool accepts() { return active() || refuse(); }
+  [[nodiscard]] bool accepts() {
+    mark_called();
+    return active() || refuse();
+  }
+  /// A sign of life. It is read first, so that threads which write do not fight for it.
+  void mark_called() {
+    if (!called_.load(std::memory_order_relaxed)) called_.store(true, std::memory_order_relaxed);
+  }
+  /// Whether there has been one since the last time that this was asked.
+  [[nodiscard]] bool take_called() { return called_.exchange(false, std::memory_order_relaxed); }
   /// The same, but it neither throws nor warns.
   [[nodiscard]] bool active() const { return !forked() && state() < State::closed; }
   /// A forked child has none of the threads, and must not touch the parent's files or device.
@@ -40,6 +49,7 @@ class LifeCycle {
 
   const unsigned forks_ = watch_forks();
   std::atomic<State> state_ = State::open;
+  std::atomic<bool> called_ = false;
   Diagnostics& diagnostics_;
 };
 

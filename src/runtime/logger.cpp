@@ -112,6 +112,10 @@ Timer Logger::timer(std::string_view name, Stream stream) {
   return {meter(name), stream};
 }
 
+void Logger::note(std::string_view text) {
+  if (runtime().life.accepts()) runtime_->trail.note(text, runtime_->recorder.next_stamp().order);
+}
+
 void Logger::progress(const ProgressUpdate& update) { runtime().sequencer.progress(update); }
 
 std::optional<Flush> Logger::step(std::int64_t step, std::optional<Stream> stream) {
@@ -145,8 +149,9 @@ Logger Access::open(Options options, std::shared_ptr<Communicator> communicator,
   return Logger(Runtime::open(options, communicator, std::move(backends), start_together));
 }
 
-void Access::close(Logger& logger, std::optional<Stream> stream) {
-  logger.runtime().sequencer.close(stream);
+void Access::close(Logger& logger, std::optional<Stream> stream,
+                   const std::function<bool()>& interrupted) {
+  logger.runtime().sequencer.close(stream, interrupted);
 }
 
 void Access::require_device(Logger& logger, std::string_view name, int index) {

@@ -29,11 +29,11 @@ bool Meter::reduce() const { return state_->options.reduce; }
 
 Timer::Timer(Meter meter, std::optional<Stream> stream) : meter_(std::move(meter)) {
   if (meter_.state_->muted) return;
-  if (!stream) {
-    start_ = meter_.runtime_->backends.clock.steady();
-    return;
-  }
-  on_device_ = meter_.runtime_->device.start_timer(meter_.name(), meter_.state_->slot, *stream);
+  detail::Runtime& runtime = *meter_.runtime_;
+  const detail::Slot slot = meter_.state_->slot;
+  if (stream) on_device_ = runtime.device.start_timer(meter_.name(), slot, *stream);
+  if (!stream || on_device_) runtime.timers.start(slot);
+  if (!stream) start_ = runtime.backends.clock.steady();
 }
 
 Timer::Timer(Timer&& other) noexcept
@@ -56,13 +56,13 @@ void Timer::stop() {
   detail::Runtime& runtime = *meter_.runtime_;
   if (runtime.life.forked()) {
     [[maybe_unused]] const auto* parents = on_device.release();
-  } else if (!runtime.life.active()) {
-    return;  // The scope may well span the close.
-  } else if (start) {
-    runtime.recorder.write_time(*meter_.state_, runtime.backends.clock.steady() - *start);
-  } else {
-    runtime.device.attempt([&](detail::Device&) { on_device->stop(); });
+    return;
   }
+  if (!runtime.life.active()) return;  // The scope may well span the close.
+  if (start) runtime.recorder.write_time(*meter_.state_, runtime.backends.clock.steady() - *start);
+  runtime.life.mark_called();
+  runtime.timers.stop(meter_.state_->slot);
+  if (on_device) runtime.device.attempt([&](detail::Device&) { on_device->stop(); });
 }
 
 }  // namespace rankmeter

@@ -5,6 +5,7 @@
 
 #include "base/process.hpp"
 #include "delivery/publisher.hpp"
+#include "incidents/wording.hpp"
 
 namespace rankmeter::detail {
 
@@ -13,7 +14,7 @@ Outlets::Outlets(Parts parts, Seconds timeout)
       timeout_(timeout),
       sinks_(parts_.diagnostics),
       direct_({parts_.peers.rank(), parts_.peers.size(), parts_.backends.clock, parts_.device_limit,
-               sinks_, parts_.device, *parts_.diagnostics}) {}
+               sinks_, parts_.device, *parts_.diagnostics, parts_.trail}) {}
 
 Outlets::Sinks Outlets::open_files(const Options& options) {
   if (!is_primary()) return {};
@@ -38,15 +39,26 @@ std::shared_ptr<const Report> Outlets::publish(ReducedWindow reduced) {
   return detail::publish(std::move(reduced), is_primary(), sinks_, *parts_.diagnostics);
 }
 
+void Outlets::tell(Incident incident, std::optional<Alert> so_far) {
+  incident.time = parts_.backends.clock.wall();
+  sinks_.send(std::move(incident), std::move(so_far));
+}
+
+void Outlets::tell(LastWords::Heard heard) {
+  for (const Alert& so_far : heard.so_far) tell(to_incident(so_far), so_far);
+  if (!heard.alerts.empty()) sinks_.send(std::move(heard.alerts));
+}
+
 void Outlets::drain(SteadyTime deadline) {
   direct_.drain(deadline);
   sinks_.drain(deadline - steady_now());
 }
 
-void Outlets::close(const Progress& progress, Role role) {
+void Outlets::close(const Progress& progress, Role role,
+                    const SinkGroup::Interrupted& interrupted) {
   direct_.close();
   gpu_memory_.reset();
-  sinks_.close(progress, sink_timeout(), role == Role::leaving);
+  sinks_.close(progress, sink_timeout(), role == Role::leaving, interrupted);
   folder_claim_.reset();
 }
 

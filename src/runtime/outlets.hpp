@@ -6,13 +6,14 @@
 
 #include "delivery/direct_output.hpp"
 #include "delivery/sink_group.hpp"
+#include "incidents/last_words.hpp"
 #include "progress/gpu_memory.hpp"
 #include "runtime/backends.hpp"
 #include "window/exchange.hpp"
 
 namespace rankmeter::detail {
 
-/// Where a logger's results go, from the start to the close: its folder, its sinks, and the two
+/// Where a logger's results go, from the start to the close: its folder, its sinks, and the
 /// ways into them. On other ranks than the primary there are no sinks.
 class Outlets {
  public:
@@ -21,6 +22,7 @@ class Outlets {
     const Backends& backends;
     const Peers& peers;
     const Exchange& exchange;
+    const Trail& trail;
     const WaitLimit& device_limit;
     DeviceLink& device;
     std::shared_ptr<Diagnostics> diagnostics;
@@ -38,13 +40,20 @@ class Outlets {
   DirectOutput& direct() { return direct_; }
   /// The way for windows. For the background thread.
   std::shared_ptr<const Report> publish(ReducedWindow reduced);
+  /// The way for what cannot wait for a window. Thread-safe. It gives an incident its time.
+  void tell(Incident incident, std::optional<Alert> so_far = {});
+  void tell(LastWords::Heard heard);
 
+  /// Waits, that long at most, until what was sent is in the files.
+  void drain_files(Seconds longest) { sinks_.drain_files(longest); }
   /// Waits until what was sent has been flushed, as long as other ranks can be kept waiting.
-  void drain_sinks() { sinks_.drain(sink_timeout()); }
+  void drain_sinks(const SinkGroup::Interrupted& interrupted) {
+    sinks_.drain(sink_timeout(), interrupted);
+  }
   /// Waits until then for that, and for the copies from the device.
   void drain(SteadyTime deadline);
   /// After the last window. Waits until all has been synced, and lets go of the user's objects.
-  void close(const Progress& progress, Role role);
+  void close(const Progress& progress, Role role, const SinkGroup::Interrupted& interrupted);
 
  private:
   [[nodiscard]] bool is_primary() const { return parts_.peers.rank() == 0; }

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
+#include <iterator>
 #include <utility>
 
 #include "runtime/startup.hpp"
@@ -20,18 +22,40 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       peer_limit(options.timeout, backends.clock.peer_timeouts),
       device_limit(options.timeout),
       peers(communicator, peer_limit),
+      hosts(peers.rank()),
+      post(peers.rank(), threaded),
+      reunion(post, peers.size()),
+      deposits(post, peers.size(), *diagnostics),
       device(backends.devices, peers.rank() == 0, *diagnostics),
       meters(peers.rank() == 0, device),
       recorder(meters, device),
       histograms(peers.rank() == 0, device, recorder, *diagnostics),
-      exchange({peers, peer_limit, device_limit, names, meters, device, *diagnostics,
-                std::bind_front(&Detectors::examine, &detectors)}),
-      outlets({backends, peers, exchange, device_limit, device, diagnostics}, options.timeout),
-      flow({backends.clock, device_limit, device, meters, recorder, histograms, names, exchange,
-            outlets, *diagnostics, threaded, options.on_nonfinite == OnNonfinite::raise}),
-      sequencer({life, *pacing.schedule, peer_limit, device_limit, device, flow, *diagnostics,
-                 options.on_nonfinite == OnNonfinite::raise},
-                StepCounter(options, pacing.counting, backends.clock, recorder)) {}
+      trail(options.resume_step ? std::min(*options.resume_step, max_step) + 1
+                                : pacing.counting.first_step),
+      timers(trail),
+      last_words({peers.rank(), peers.size(), trail, post, hosts, *diagnostics,
+                  [this] { return take_sightings(); }}),
+      detectors({peers.rank(), peers.size(), hosts, trail}, options),
+      exchange({peers, peer_limit, device_limit, hosts, post, reunion, deposits, names, meters,
+                device, *diagnostics, detectors, threaded}),
+      outlets({backends, peers, exchange, trail, device_limit, device, diagnostics},
+              options.timeout),
+      flow({backends.clock, device_limit, device, meters, recorder, histograms, trail, exchange,
+            last_words, outlets, *diagnostics, threaded,
+            options.on_nonfinite == OnNonfinite::raise}),
+      watch({backends, peers, hosts, life, meters, recorder, trail, timers, post, reunion, deposits,
+             last_words, outlets, *diagnostics, [this] { flow.attend(); }},
+            options),
+      sequencer(
+          {life, *pacing.schedule, peer_limit, device_limit, device, flow, watch, *diagnostics,
+           options.on_nonfinite == OnNonfinite::raise},
+          StepCounter(options, pacing.counting, {backends.clock, recorder, trail, last_words})) {}
+
+std::vector<Sighting> Runtime::take_sightings() {
+  std::vector<Sighting> sightings = recorder.take_sightings();
+  std::ranges::move(histograms.take_sightings(), std::back_inserter(sightings));
+  return sightings;
+}
 
 std::shared_ptr<Runtime> Runtime::open(const Options& options,
                                        const std::shared_ptr<Communicator>& communicator,
@@ -47,9 +71,12 @@ std::shared_ptr<Runtime> Runtime::open(const Options& options,
   try {
     start(*runtime, options);
   } catch (const TransportError& error) {
-    throw std::runtime_error(fmt::format(
-        "cannot start the logger: {}. Every rank must make it, at the same point", error.what()));
+    throw std::runtime_error(
+        fmt::format("cannot start the logger: {}. Every rank must make it, at the same point. For "
+                    "a log of one rank's own, pass group=\"self\", or in C++ rankmeter::self()",
+                    error.what()));
   }
+  runtime->watch.start();
   if (!runtime->threaded && runtime->peers.rank() == 0) {
     runtime->diagnostics->warn(
         "MPI was initialised below MPI_THREAD_MULTIPLE, so each flush waits for the other ranks. "
@@ -60,6 +87,7 @@ std::shared_ptr<Runtime> Runtime::open(const Options& options,
   };
   if (communicator) communicator->on_shutdown(leave);
   at_exit(runtime, leave);
+  at_terminate(runtime, [watch = &runtime->watch] { watch->before_abort(); });
   return runtime;
 }
 

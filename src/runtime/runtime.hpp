@@ -29,20 +29,30 @@ class Runtime {
   WaitLimit peer_limit;
   WaitLimit device_limit;
   Peers peers;
+  Hosts hosts;
+  Post post;
+  Reunion reunion;
+  Deposits deposits;
 
   DeviceLink device;
   MeterTable meters;
   Recorder recorder;
   HistogramQueue histograms;
 
+  Trail trail;
+  OpenTimers timers;
+  LastWords last_words;
+
   AgreedNames names;
   Detectors detectors;
   Exchange exchange;
   Outlets outlets;
   WindowFlow flow;
+  Watch watch;
   Sequencer sequencer;
 
  private:
+  std::vector<Sighting> take_sightings();
   Runtime(const Options& options, const std::shared_ptr<Communicator>& communicator,
           Backends given);
 };

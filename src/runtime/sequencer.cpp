@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/interruption.hpp"
+
 namespace rankmeter::detail {
 
 using State = LifeCycle::State;
@@ -17,6 +19,7 @@ void Sequencer::progress(const ProgressUpdate& update) {
   if (!parts_.life.accepts()) return;
   const Lock lock(mutex_);
   steps_.update(update);
+  parts_.watch.set_paused(steps_.paused());
 }
 
 std::optional<FutureReport> Sequencer::step(std::int64_t step, std::optional<Stream> stream) {
@@ -27,6 +30,7 @@ std::optional<FutureReport> Sequencer::step(std::int64_t step, std::optional<Str
   parts_.device.refuse_capture("end a step", stream);
   parts_.life.move_to(State::open);
   steps_.end_step(step, stream);
+  parts_.watch.set_paused(steps_.paused());
   if (!parts_.schedule.flushes(step)) return std::nullopt;
   return flush_and_raise(stream);
 }
@@ -39,6 +43,7 @@ FutureReport Sequencer::flush(std::int64_t step, std::optional<Stream> stream) {
   parts_.device.refuse_capture("flush", stream);
   parts_.life.move_to(State::open);
   steps_.end_step_by_flush(step, stream);
+  parts_.watch.set_paused(steps_.paused());
   return flush_and_raise(stream);
 }
 
@@ -52,20 +57,33 @@ FutureReport Sequencer::flush_some(const FlushRequest& request, std::int64_t ste
   return parts_.flow.send(steps_.side_window(step), collective, request);
 }
 
-FutureReport Sequencer::flush_and_raise(std::optional<Stream> stream) {
-  steps_.time_window();
-  FutureReport report =
-      parts_.flow.send(steps_.end_window(Role::training), true, parts_.flow.whole(stream));
-  if (!parts_.raises) return report;
-  const FutureReport previous = std::exchange(unchecked_, report);
-  if (!previous.valid() || previous.get()->alerts.empty()) return report;
-  // The window that has just ended was written before anyone knew, and must not raise again.
-  unchecked_ = {};
-  parts_.life.move_to(State::raised);
-  throw NonFiniteError(previous.get()->alerts);
+const WindowFlow::Outcome& Sequencer::SentWindow::await() const {
+  while (report.wait_for(Seconds(0.05)) != std::future_status::ready) Interruptible::poll();
+  return *outcome;
 }
 
-void Sequencer::close(std::optional<Stream> stream) {
+Sequencer::SentWindow Sequencer::send(Role role, bool collective, std::optional<Stream> stream) {
+  SentWindow sent;
+  if (parts_.raises || role != Role::training)
+    sent.outcome = std::make_shared<WindowFlow::Outcome>();
+  sent.report = parts_.flow.send(steps_.end_window(role), collective, parts_.flow.whole(stream),
+                                 sent.outcome);
+  return sent;
+}
+
+FutureReport Sequencer::flush_and_raise(std::optional<Stream> stream) {
+  steps_.time_window();
+  SentWindow sent = send(Role::training, true, stream);
+  if (!parts_.raises) return std::move(sent.report);
+  const std::optional<SentWindow> previous = std::exchange(unchecked_, sent);
+  if (!previous || previous->await().due_alerts.empty()) return sent.report;
+  // The window that has just ended was written before anyone knew, and must not raise again.
+  unchecked_.reset();
+  parts_.life.move_to(State::raised);
+  throw NonFiniteError(previous->outcome->due_alerts);
+}
+
+void Sequencer::close(std::optional<Stream> stream, const std::function<bool()>& interrupted) {
   if (!parts_.life.active()) return;
   const Lock lock(mutex_);
   if (!parts_.life.active()) return;
@@ -73,7 +91,16 @@ void Sequencer::close(std::optional<Stream> stream) {
   parts_.device.refuse_capture("close the logger", std::nullopt);
   if (stream) parts_.device.refuse_capture("close the logger", stream);
   parts_.life.move_to(State::closed);
-  std::vector<Alert> alerts = shut_down(Role::closing);
+  bool cut_short = false;
+  const auto is_cut_short = [&] {
+    if (cut_short || !interrupted || !interrupted()) return cut_short;
+    parts_.peer_limit.end_in({});
+    parts_.device_limit.end_in(Seconds(1));
+    parts_.flow.hurry();
+    return cut_short = true;
+  };
+  const Interruptible waits(is_cut_short);
+  std::vector<Alert> alerts = shut_down(Role::closing, is_cut_short);
   if (!alerts.empty()) throw NonFiniteError(std::move(alerts));
 }
 
@@ -96,17 +123,17 @@ void Sequencer::leave(bool failed) noexcept {
     if (!parts_.life.active()) return;
     parts_.life.move_to(State::left);
     parts_.device.attempt([](Device& device) { device.accumulator->forget_streams(); });
-    if (failed && role == Role::leaving) steps_.end_failed_step();
-    shut_down(role);
+    if (role == Role::leaving) steps_.end_unfinished_step(failed);
+    shut_down(role, [] { return false; });
   } catch (const std::exception& error) {
     parts_.diagnostics.warn(fmt::format("the logger could not be closed: {}", error.what()));
   }
 }
 
-std::vector<Alert> Sequencer::shut_down(Role role) {
+std::vector<Alert> Sequencer::shut_down(Role role, const std::function<bool()>& interrupted) {
   assert(role != Role::training && !parts_.life.active());
   std::vector<Alert> alerts;
-  if (unchecked_.valid()) alerts = unchecked_.get()->alerts;
+  if (unchecked_) alerts = unchecked_->await().due_alerts;
   allow_for_long_windows(role);
   parts_.flow.prepare_to_close(role);
 
@@ -115,15 +142,14 @@ std::vector<Alert> Sequencer::shut_down(Role role) {
   for (bool all_closed = false; !all_closed;) {
     steps_.repeat_last_step();
     allow_for_long_windows(role);
-    const std::shared_ptr<const Report> report =
-        parts_.flow
-            .send(steps_.end_window(role), parts_.flow.close_is_collective(),
-                  parts_.flow.whole(std::nullopt), &all_closed)
-            .get();
-    if (parts_.raises && alerts.empty()) alerts = report->alerts;
-    if (!progress) progress = report->progress;
+    const SentWindow sent = send(role, parts_.flow.close_is_collective(), std::nullopt);
+    const WindowFlow::Outcome& outcome = sent.await();
+    all_closed = outcome.all_closed;
+    if (alerts.empty()) alerts = outcome.due_alerts;
+    if (!progress) progress = sent.report.get()->progress;
   }
-  parts_.flow.close(*progress, role);
+  parts_.watch.finish(Seconds(interrupted() ? 0.3 : 2));
+  parts_.flow.close(*progress, role, interrupted);
   return alerts;
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "base/locks.hpp"
 #include "runtime/life_cycle.hpp"
 #include "runtime/step_counter.hpp"
+#include "runtime/watch.hpp"
 #include "runtime/window_flow.hpp"
 #include "window/schedule.hpp"
 
@@ -23,6 +26,7 @@ class Sequencer {
     WaitLimit& device_limit;
     DeviceLink& device;
     WindowFlow& flow;
+    Watch& watch;
     Diagnostics& diagnostics;
     bool raises;
   };
@@ -32,7 +36,7 @@ class Sequencer {
   void progress(const ProgressUpdate& update);
   std::optional<FutureReport> step(std::int64_t step, std::optional<Stream> stream);
   FutureReport flush(std::int64_t step, std::optional<Stream> stream);
-  void close(std::optional<Stream> stream);
+  void close(std::optional<Stream> stream, const std::function<bool()>& interrupted = {});
   void leave(bool failed) noexcept;
 
   /// Ends the window of the request's meters, and leaves the others alone. Steps may come in any
@@ -40,16 +44,27 @@ class Sequencer {
   FutureReport flush_some(const FlushRequest& request, std::int64_t step, bool collective);
 
  private:
+  struct SentWindow {
+    FutureReport report{};
+    std::shared_ptr<WindowFlow::Outcome> outcome{};
+
+    /// Waits for it.
+    [[nodiscard]] const WindowFlow::Outcome& await() const;
+  };
+
+  SentWindow send(Role role, bool collective, std::optional<Stream> stream)
+      RANKMETER_REQUIRES(mutex_);
   FutureReport flush_and_raise(std::optional<Stream> stream) RANKMETER_REQUIRES(mutex_);
   /// Returns the alerts for which an explicit close must raise.
-  std::vector<Alert> shut_down(Role role) RANKMETER_REQUIRES(mutex_);
+  std::vector<Alert> shut_down(Role role, const std::function<bool()>& interrupted)
+      RANKMETER_REQUIRES(mutex_);
   void allow_for_long_windows(Role role) RANKMETER_REQUIRES(mutex_);
 
   const Parts parts_;
   Mutex mutex_{LockOrder::steps};  // Also makes its holder the one thread that uses the flow.
   StepCounter steps_ RANKMETER_GUARDED_BY(mutex_);
-  /// The window for whose alerts the next flush raises, if it is valid.
-  FutureReport unchecked_ RANKMETER_GUARDED_BY(mutex_);
+  /// The window for whose alerts the next flush raises.
+  std::optional<SentWindow> unchecked_ RANKMETER_GUARDED_BY(mutex_);
 };
 
 }  // namespace rankmeter::detail

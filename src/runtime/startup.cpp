@@ -36,6 +36,7 @@ void compare_options(Peers& peers, const Options& options, std::int64_t every) {
   const std::map<std::string_view, double> mine = {
       {"every", every},
       {"on_nonfinite", static_cast<int>(options.on_nonfinite)},
+      {"slow_ratio", options.slow_ratio},
       {"transport", static_cast<int>(options.transport)}};
   std::vector<double> extremes;
   for (const auto& [name, value] : mine) extremes.insert(extremes.end(), {value, -value});
@@ -97,6 +98,9 @@ void open_devices(Runtime& runtime, const Options& options) {
 
 void check_options(const Options& options, const Communicator* communicator) {
   require(options.timeout > Seconds::zero(), "timeout must be a positive number of seconds");
+  require(options.stall_after.value_or(options.timeout) > Seconds::zero(),
+          "stall_after must be a positive number of seconds, or infinity for never");
+  require(options.slow_ratio > 1, "slow_ratio must be above 1, as 1.5 is for 50% slower");
   require(options.total_steps.value_or(0) >= 0, "total_steps cannot be negative");
   require(options.resume_step.value_or(0) >= 0, "resume_step cannot be negative");
   require(!(options.spread && options.preset),

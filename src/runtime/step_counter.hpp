@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/clock.hpp"
+#include "incidents/last_words.hpp"
 #include "meters/recorder.hpp"
 #include "progress/tracker.hpp"
 #include "window/window.hpp"
@@ -14,20 +15,27 @@ namespace rankmeter::detail {
 /// thread-safe. A call that throws `std::invalid_argument` changes nothing.
 class StepCounter {
  public:
-  StepCounter(const Options& options, const StepCounting& counting, const Clock& clock,
-              Recorder& recorder);
+  struct Parts {
+    const Clock& clock;
+    Recorder& recorder;
+    Trail& trail;
+    LastWords& last_words;
+  };
+  StepCounter(const Options& options, const StepCounting& counting, const Parts& parts);
 
   /// These throw unless `Logger::step`, or `Logger::flush`, may name that step now.
   void check_step(std::int64_t step) const;
   void check_flush(std::int64_t step) const;
   static void check_range(std::int64_t step);
 
-  void update(const ProgressUpdate& update) { progress_.update(update, clock_.steady()); }
+  void update(const ProgressUpdate& update) { progress_.update(update, parts_.clock.steady()); }
+  [[nodiscard]] bool paused() const { return progress_.paused(); }
   /// For `Logger::step` and `Logger::flush`, once the step has been checked.
   void end_step(std::int64_t step, std::optional<Stream> stream);
   void end_step_by_flush(std::int64_t step, std::optional<Stream> stream);
-  /// Before a close that an exception has caused: the latest writes are of the step that failed.
-  void end_failed_step();
+  /// Before an automatic close: a NaN in the latest writes is of the step that was under way. If
+  /// that has `failed` by an exception, so are their values.
+  void end_unfinished_step(bool failed);
   /// For each window of a close: the latest writes count for the last step.
   void repeat_last_step() { end_tick(last_named_.value_or(0), std::nullopt); }
 
@@ -40,11 +48,12 @@ class StepCounter {
 
  private:
   void end_tick(std::int64_t step, std::optional<Stream> stream);
+  void record_tick(std::int64_t step, std::optional<Stream> stream);
 
-  const Clock& clock_;
-  Recorder& recorder_;
+  Parts parts_;
   ProgressTracker progress_;
   TickLog ticks_;
+  std::int64_t last_tick_ = -1;
   std::optional<std::int64_t> last_named_;    // By `step`, `flush` or `resume_step`.
   std::optional<std::int64_t> last_stepped_;  // By `step` or `resume_step`.
   SteadyTime window_began_;

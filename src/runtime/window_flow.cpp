@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/interruption.hpp"
+
 namespace rankmeter::detail {
 
 FutureReport no_report(std::int64_t step) {
@@ -13,47 +15,57 @@ FutureReport no_report(std::int64_t step) {
 }
 
 FutureReport WindowFlow::send(Window window, bool collective, const FlushRequest& request,
-                              bool* all_closed) {
-  Reducer& reducer = parts_.exchange.reducer();
-  background_.wait_below(reducer.window_limit(request.end - request.first));
+                              std::shared_ptr<Outcome> outcome) {
+  const std::size_t limit = parts_.exchange.reducer().window_limit(request.end - request.first);
+  if (window.role == Role::training) background_.wait_below(limit);
+  while (window.role != Role::training && !background_.wait_below(limit, after(Seconds(0.05)))) {
+    Interruptible::poll();
+  }
 
-  if (collective) window.number = collective_windows_++;
+  if (collective) {
+    window.number = collective_windows_++;
+    window.since = std::exchange(last_window_, last_window_.next(window.step));
+    parts_.trail.end_window(last_window_);
+  }
   parts_.device.retry_reserve();
   window.lacked_room = parts_.device.take_losses(request.first, request.end);
   window.time = parts_.clock.wall();
   window.rows = parts_.meters.take_rows(request.first, request.end);
   window.histograms = parts_.histograms.take(collective || window.role != Role::training);
-  parts_.names.declare_new(parts_.meters);
-  reducer.launch(window, request);
+  parts_.exchange.launch(window, request);
 
   FutureReport report = window.report.get_future();
-  in_background([this, all_closed, moved = std::make_shared<Window>(std::move(window))] {
-    finish(*moved, all_closed);
-  });
+  in_background(
+      [this, outcome = std::move(outcome), moved = std::make_shared<Window>(std::move(window))] {
+        Outcome unwanted;
+        finish(*moved, outcome ? *outcome : unwanted);
+      });
   return report;
 }
 
-void WindowFlow::finish(Window& window, bool* all_closed) {
+void WindowFlow::finish(Window& window, Outcome& outcome) {
   std::shared_ptr<const Report> report;
-  bool last = window.role != Role::training;
   try {
     ReducedWindow reduced = parts_.exchange.run(window);
     window.device = {};
     reduced.report.progress = window.progress;
-    last = reduced.all_closed;
+    reduced.untold_alerts =
+        parts_.last_words.end_window(window, reduced.report.alerts, reduced.alone);
+    outcome.all_closed = reduced.all_closed;
     report = parts_.outlets.publish(std::move(reduced));
-    if (parts_.raises && !report->alerts.empty()) {
+    if (parts_.raises) {
       // The first rank to raise may end the job, so none learns of it before it is written.
-      parts_.outlets.drain_sinks();
-      if (window.number) parts_.exchange.barrier();
+      outcome.due_alerts = parts_.exchange.due_alerts(window, report->alerts, [this] {
+        parts_.outlets.tell(parts_.last_words.hear());
+        parts_.outlets.drain_sinks([this] { return hurried_.load(); });
+      });
     }
   } catch (const std::exception& error) {  // Out of memory, most likely.
     ++parts_.diagnostics.dropped;
     parts_.diagnostics.warn_once("window", fmt::format("a window was lost: {}", error.what()));
-    last = window.role != Role::training;
+    outcome.all_closed = window.role != Role::training;
     report = no_report(window.step).get();
   }
-  if (all_closed != nullptr) *all_closed = last;
   window.report.set_value(std::move(report));
 }
 
@@ -65,13 +77,23 @@ void WindowFlow::prepare_to_close(Role role) {
   parts_.diagnostics.dropped += static_cast<std::int64_t>(stuck);
 }
 
-void WindowFlow::close(const Progress& progress, Role role) {
-  parts_.outlets.close(progress, role);
+void WindowFlow::close(const Progress& progress, Role role,
+                       const SinkGroup::Interrupted& interrupted) {
+  parts_.outlets.close(progress, role, interrupted);
   // No rank exits, and so has the launcher end the job, before the files are whole.
   // It is not for this thread, where a Python communicator would run the trainer's signal handlers.
   in_background([this] { parts_.exchange.disconnect(); });
+  while (!background_.wait_below(1, after(Seconds(0.05)))) Interruptible::poll();
   background_.stop();
   parts_.exchange.reducer().stop();
+}
+
+void WindowFlow::attend() {
+  if (!parts_.exchange.contact().needs_attention() || attending_.exchange(true)) return;
+  background_.push([this] {
+    failure_of([&] { parts_.exchange.contact().attend(); });
+    attending_ = false;
+  });
 }
 
 void WindowFlow::drain(Seconds timeout) {

@@ -28,7 +28,7 @@ WireRows AgreedNames::all_rows() const {
 
 WireRows AgreedNames::first_rows(std::size_t count) const {
   const Lock lock(mutex_);
-  return rows_up_to(count);
+  return rows_up_to(std::min(count, entries_.size()));  // The list may just have been forgotten.
 }
 
 WireRows AgreedNames::rows_up_to(std::size_t count) const {
@@ -43,6 +43,22 @@ std::vector<NameKey> AgreedNames::unagreed() const {
   keys.reserve(unagreed_.size());
   for (const auto& [key, slot] : unagreed_) keys.push_back(key);
   return keys;
+}
+
+void AgreedNames::forget() {
+  const Lock lock(mutex_);
+  for (const auto& [key, row] : rows_) {
+    if (entries_[row].slot >= 0) unagreed_.emplace(key, entries_[row].slot);
+  }
+  rows_.clear();
+  entries_.clear();
+  shadowed_.clear();
+  rows_needed_ = 0;
+}
+
+Slot AgreedNames::slot_in(std::size_t row) const {
+  const Lock lock(mutex_);
+  return entries_[row].slot;
 }
 
 bool AgreedNames::append(const NameKey& key) {

@@ -35,6 +35,10 @@ class AgreedNames {
   [[nodiscard]] std::vector<NameKey> unagreed() const;
   /// Appends the key unless it is there. Returns false if its name is taken, with other options.
   bool append(const NameKey& key);
+  /// Empties the list, since an agreement that failed may have reached some ranks only.
+  void forget();
+  /// This rank's meter in that row, or -1.
+  [[nodiscard]] Slot slot_in(std::size_t row) const;
   /// No other thread changes them, so this one reads them without the lock.
   [[nodiscard]] const Rows& rows() const RANKMETER_LOCKING(no_thread_safety_analysis) {
     return rows_;

@@ -2,16 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cassert>
+#include <thread>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "comm/agreement.hpp"
 #include "meters/kinds.hpp"
+#include "window/alone.hpp"
 #include "window/histograms.hpp"
 
 namespace rankmeter::detail {
 namespace {
+
+/// What the primary gives values that are on their way to it by mail.
+constexpr Seconds time_for_mail{1.5};
 
 std::size_t rows_in(const Reduction& result) {
   return (result.sums.size() - wire::header_sums) / wire::row_sums;
@@ -22,21 +27,21 @@ wire::PackedRow row_of(const Reduction& result, std::size_t row) {
           &result.maxima[wire::header_maxima + row * wire::row_maxima]};
 }
 
-void add_nonfinite_of(ReducedWindow& reduced, const NameKey& key, const Bins& total,
-                      const LocalValues& local) {
-  const auto own = local.histograms().find(key);
-  const bool bad_here = own != local.histograms().end() &&
-                        own->second.summary.nan_count + own->second.summary.inf_count > 0;
-  add_nonfinite(reduced, key.name, total.summary.nan_count, total.summary.inf_count,
-                bad_here ? std::optional(key.step) : std::nullopt);
-}
-
 }  // namespace
 
-Exchange::Exchange(Parts parts)
-    : parts_(std::move(parts)),
+Exchange::Exchange(const Parts& parts)
+    : parts_(parts),
       reducer_(host_reducer(reducer_parts())),
-      job_{parts_.peers.rank(), parts_.peers.size(), {{parts_.peers.rank(), host_name()}}} {}
+      contact_({parts.peers, parts.peer_limit, parts.hosts, parts.post, parts.reunion,
+                parts.diagnostics, parts.threaded,
+                std::bind_front(&Examiner::note_in, &parts.examiner),
+                [this] { reducer_->disconnect(); },
+                [this] {
+                  parts_.names.forget();
+                  parts_.examiner.forget_windows();
+                  due_alerts_.expect_differences();
+                }}),
+      due_alerts_(parts.peers, contact_) {}
 
 Reducer::Parts Exchange::reducer_parts() const {
   return {parts_.peers,      parts_.names,        parts_.device,
@@ -44,53 +49,64 @@ Reducer::Parts Exchange::reducer_parts() const {
 }
 
 void Exchange::start_together() {
-  meet();
+  contact_.meet();
   started_together_ = true;
 }
 
-void Exchange::meet() {
-  int rank = 0;
-  for (std::string& host : parts_.peers.gather(host_name())) job_.hosts[rank++] = std::move(host);
-  met_ = true;
+void Exchange::launch(Window& window, const FlushRequest& request) {
+  parts_.names.declare_new(parts_.meters);
+  window.wants_comparison = parts_.examiner.wants_comparison();
+  reducer_->launch(window, request);
 }
 
 ReducedWindow Exchange::run(Window& window) {
-  role_ = window.role;
   const LocalValues local(window, parts_.device_limit, parts_.diagnostics);
-  if (window.number && job_.size > 1 && connected_) {
+  if (!is_shared(window)) {
+    const auto is_reduced = [&](const SlotRow& own) {
+      return parts_.meters.at(own.slot).options.reduce;
+    };
+    const bool whole = parts_.peers.size() == 1 || std::ranges::none_of(local.rows(), is_reduced);
+    return run_alone(window, local, {.whole = whole});
+  }
+  if (contact_.admits(turn_of(window))) {
     try {
-      return run_together(window, local);
+      ReducedWindow reduced = run_together(window, local);
+      contact_.succeed();
+      parts_.deposits.drop_through(window.since);
+      return reduced;
     } catch (const std::exception& error) {
-      if (!started_together_ && role_ != Role::training && local.rows().empty()) {
-        connected_ = false;  // All was flushed, so nothing is lost.
-      } else {
-        give_up(fmt::format("at step {}, {}", window.step, error.what()));
-      }
+      const bool all_was_flushed =
+          !started_together_ && window.role != Role::training && local.rows().empty();
+      all_was_flushed ? contact_.part_quietly() : contact_.fail(error.what());
     }
   }
-  return run_alone(window, local);
+  const bool primary = parts_.peers.rank() == 0;
+  if (!primary) leave_deposit(window, local);
+  contact_.end_alone();
+  return run_alone(window, local, primary ? collect_deposit(turn_of(window)) : Deposit{});
 }
 
-void Exchange::barrier() {
-  if (!met_ || !connected_) return;
-  try {
-    parts_.peers.barrier();
-  } catch (const TransportError& error) {
-    give_up(error.what());
-  }
+std::vector<Alert> Exchange::due_alerts(const Window& window, const std::vector<Alert>& alerts,
+                                        const std::function<void()>& store) {
+  if (is_shared(window)) return due_alerts_.after_window(alerts, store);
+  if (!alerts.empty()) store();
+  return alerts;
 }
 
 void Exchange::disconnect() noexcept {
   try {
-    if (met_ && connected_) parts_.peers.barrier();
+    if (contact_.is_together()) parts_.peers.barrier();
   } catch (const TransportError&) {  // NOLINT(bugprone-empty-catch)
   }
+  contact_.part();
   reducer_->disconnect();
+  parts_.post.close();
   parts_.peers.release();
 }
 
 ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {
-  if (!met_) meet();
+  contact_.meet();
+  window.wants_comparison = parts_.examiner.wants_comparison();  // Later than at the launch.
   Reduction rows = reducer_->reduce(window, local);
   assert(rows_in(rows) <= parts_.names.rows().size());
   const Header header(rows);
@@ -103,29 +119,32 @@ ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {
       .report = {.step = header.step,
                  .time = window.time,
                  .partial = header.values_lost || header.lowest_step != header.highest_step},
-      .all_closed = header.all_closed};
-  const bool primary = job_.rank == 0;
-  std::optional<WireRows> own;  // Needed only to find this rank's part in a NaN.
+      .all_closed = header.all_closed,
+      .compare_timers = header.compare_timers};
+  const bool primary = parts_.peers.rank() == 0;
   for (const auto& [key, index] : parts_.names.rows()) {
     if (index >= rows_in(rows)) continue;
     const wire::PackedRow row = row_of(rows, index);
     const double nans = row.sums[wire::nans];
     const double infs = row.sums[wire::infs];
     if (nans + infs > 0) {
-      if (!own) own = parts_.names.all_rows();
-      add_nonfinite(reduced, key.name, nans, infs, local.first_bad_step(own->entries[index].slot));
+      add_nonfinite(reduced, key.name, nans, infs,
+                    local.first_bad_write(parts_.names.slot_in(index)));
     } else if (row.sums[wire::count] == 0) {
       continue;
     }
-    if (!parts_.names.shadowed(index) && (key.reduce || primary)) {
-      add_reading(reduced, key.name, key.kind, row);
+    if (parts_.names.shadowed(index)) continue;
+    if (key.reduce || primary) add_reading(reduced, key.name, key.kind, row);
+    if (row.maxima[wire::timed] > 0) {
+      add_timing(reduced, key, row, local.row(parts_.names.slot_in(index)));
     }
   }
   for (const auto& [key, bins] : histograms) {
-    add_nonfinite_of(reduced, key, bins, local);
+    add_nonfinite(reduced, key.name, bins.summary.nan_count, bins.summary.inf_count,
+                  local.first_bad_write(key));
     if (primary) add_histogram(reduced, key, bins);
   }
-  parts_.examine(reduced, parts_.peers, job_);
+  parts_.examiner.examine(reduced, parts_.peers);
   return reduced;
 }
 
@@ -139,8 +158,9 @@ std::map<NameKey, Bins> Exchange::reduce_extras(const LocalValues& local, Reduct
     if (key.histogram) {
       histograms.try_emplace(key);
     } else if (!parts_.names.append(key)) {
+      if (!conflicts_.insert(key).second) continue;
       ++parts_.diagnostics.conflicts;
-      if (job_.rank != 0) continue;
+      if (parts_.peers.rank() != 0) continue;
       parts_.diagnostics.warn(fmt::format(
           "meter {} has different options on different ranks; the values of those that have {} are "
           "left out. Make it with the same options on every rank",
@@ -151,7 +171,7 @@ std::map<NameKey, Bins> Exchange::reduce_extras(const LocalValues& local, Reduct
   const WireRows own = parts_.names.all_rows();
   const auto entries = std::span(own.entries).subspan(rows_in(rows));
   Reduction extras;
-  local.pack(entries, job_.rank, extras);
+  local.pack(entries, parts_.peers.rank(), extras);
   for (const auto& [key, bins] : histograms) pack(bins, key.reduce, extras);
   if (extras.sums.empty()) return histograms;
   extras = parts_.peers.all_reduce(std::move(extras));
@@ -167,34 +187,8 @@ std::map<NameKey, Bins> Exchange::reduce_extras(const LocalValues& local, Reduct
   return histograms;
 }
 
-ReducedWindow Exchange::run_alone(const Window& window, const LocalValues& local) {
-  ReducedWindow reduced{
-      .report = {.step = window.step,
-                 .time = window.time,
-                 .partial = lacks_values(window) || (window.number && !connected_)},
-      .all_closed = window.role != Role::training,
-      .alone = !connected_};
-  for (const auto& [slot, row] : local.rows()) {
-    const MeterState& meter = parts_.meters.at(slot);
-    std::array<double, wire::row_sums> sums{};
-    std::array<double, wire::row_maxima> maxima{};
-    wire::pack(row, own_value(meter.options.kind, row), job_.rank, sums.data(), maxima.data());
-    add_reading(reduced, meter.name, meter.options.kind, {sums.data(), maxima.data()});
-    add_nonfinite(reduced, meter.name, row.values.nan_count, row.values.inf_count,
-                  local.first_bad_step(slot));
-    reduced.report.partial |= meter.options.reduce && job_.size > 1;
-  }
-  for (const auto& [key, bins] : local.histograms()) {
-    add_nonfinite_of(reduced, key, bins, local);
-    add_histogram(reduced, key, bins);
-  }
-  Peers nobody(nullptr, parts_.peer_limit);
-  parts_.examine(reduced, nobody, job_);
-  return reduced;
-}
-
 void Exchange::check_header(const Header& header) {
-  if (header.lowest_step != header.highest_step && job_.rank == 0) {
+  if (header.lowest_step != header.highest_step && parts_.peers.rank() == 0) {
     parts_.diagnostics.warn_once(
         "steps differ",
         fmt::format("the ranks flushed at different steps, from {} to {}, so such reports are "
@@ -202,30 +196,49 @@ void Exchange::check_header(const Header& header) {
                     "`if rank == 0: flush`",
                     header.lowest_step, header.highest_step));
   }
-  if (header.leaving_rank && !header.all_closed && !leaving_rank_) {
-    // That rank answers for `exit_grace` at most, so nobody need wait a whole timeout for it.
-    leaving_rank_ = header.leaving_rank;
-    parts_.peer_limit.end_in(exit_grace + Seconds(1));
-  }
+  if (header.leaving_rank && !header.all_closed) contact_.expect_to_lose(*header.leaving_rank);
 }
 
-void Exchange::give_up(std::string_view reason) {
-  connected_ = false;
-  reducer_->disconnect();
-  std::string cause =
-      "Most likely a rank has died or is stuck, or not every rank calls step, flush and close "
-      "alike (as with `if rank == 0: flush`)";
-  if (role_ == Role::leaving) {
-    cause = "This rank is leaving without a call to close, by an exception or at exit";
-  } else if (leaving_rank_) {
-    cause = fmt::format("Rank {} ({}) left without a call to close, by an exception or at exit",
-                        *leaving_rank_, job_.hosts[*leaving_rank_]);
+ReducedWindow Exchange::run_alone(const Window& window, const LocalValues& local, Deposit others) {
+  const bool closes = window.role != Role::training;
+  ReducedWindow reduced{.report = {.step = std::max(window.step, closes ? others.step : 0),
+                                   .time = window.time,
+                                   .partial = lacks_values(window) || !others.whole},
+                        .all_closed = closes,
+                        .alone = !contact_.connected()};
+  add_own_values(reduced, local, parts_.meters, parts_.peers.rank(), std::move(others.values));
+  Peers nobody(nullptr, parts_.peer_limit);
+  parts_.examiner.examine(reduced, nobody);
+  return reduced;
+}
+
+Deposit Exchange::collect_deposit(const Turn& turn) {
+  Deposits& deposits = parts_.deposits;
+  const bool is_last = turn.role != Role::training;
+  if (contact_.primary_waits() || (is_last && started_together_ && parts_.post.is_open())) {
+    const SteadyTime deadline = after(time_for_mail);
+    while (!deposits.is_complete(turn.since) && steady_now() < deadline &&
+           !parts_.peer_limit.ended()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      if (!parts_.threaded) parts_.post.refresh(time_for_mail);
+    }
   }
-  parts_.diagnostics.warn(fmt::format(
-      "lost contact with the other ranks: {}. {}. {}", reason, cause,
-      job_.rank == 0
-          ? "From now on the log holds this rank's values alone, marked partial"
-          : "From now on this rank's values are not logged, and it prints its own alerts"));
+  // A curve of now these ranks and now those would mislead. But the last window has no other
+  // chance.
+  if (deposits.is_complete(turn.since) || is_last) return deposits.take(turn.since);
+  deposits.drop_through(turn.since);
+  contact_.stop_waiting();
+  return {};
+}
+
+void Exchange::leave_deposit(const Window& window, const LocalValues& local) {
+  const std::int64_t count = local.count();
+  const bool wanted = contact_.primary_waits() || window.role != Role::training;
+  if (!wanted || !deposit(parts_.post, turn_of(window),
+                          pack_own_values(local, parts_.meters, parts_.peers.rank()), count,
+                          !lacks_values(window))) {
+    parts_.diagnostics.dropped += count;
+  }
 }
 
 }  // namespace rankmeter::detail

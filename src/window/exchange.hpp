@@ -1,36 +1,57 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
-#include <string_view>
+#include <set>
+#include <vector>
 
+#include "outages/contact.hpp"
+#include "outages/deposits.hpp"
+#include "outages/due_alerts.hpp"
 #include "window/header.hpp"
 #include "window/reduced_window.hpp"
 #include "window/reducer.hpp"
 
 namespace rankmeter::detail {
 
-/// Turns each rank's part of a window into the job's result. When the peers fail it gives them up,
-/// and goes on with this rank's values alone. For the background thread, but for the getters and
-/// the two calls of the start.
+/// What looks for trouble in each window.
+class Examiner {
+ public:
+  virtual ~Examiner() = default;
+
+  /// The last part of a window. It may run collectives over the peers that it is given. If it
+  /// throws they are given up, and it is called again with this rank's values alone.
+  virtual void examine(ReducedWindow& reduced, Peers& peers) = 0;
+  /// Any thread: whether this rank wants the ranks to compare their timers in the next window.
+  [[nodiscard]] virtual bool wants_comparison() const = 0;
+  /// The ranks may have seen different windows.
+  virtual void forget_windows() = 0;
+  /// This rank's note of a recent step, if it has one.
+  [[nodiscard]] virtual std::string note_in(std::int64_t step) const = 0;
+};
+
+/// Turns each rank's part of a window into the job's result. While the peers are lost it goes on
+/// with this rank's values alone. For the background thread, but for the getters and the two calls
+/// of the start.
 class Exchange {
  public:
   struct Parts {
     Peers& peers;
     WaitLimit& peer_limit;
     const WaitLimit& device_limit;
+    Hosts& hosts;
+    Post& post;
+    Reunion& reunion;
+    Deposits& deposits;
     AgreedNames& names;
     MeterTable& meters;
     DeviceLink& device;
     Diagnostics& diagnostics;
-    /// The last part of `run`. It may run collectives over the peers that it is given. If it
-    /// throws they are given up, and it is called again with this rank's values alone.
-    std::function<void(ReducedWindow&, Peers&, const Job&)> examine;
+    Examiner& examiner;
+    bool threaded;
   };
-  explicit Exchange(Parts parts);
+  explicit Exchange(const Parts& parts);
 
   /// Collective: the ranks meet now. Without this call they meet at the first collective window,
   /// and need not end together either.
@@ -38,35 +59,42 @@ class Exchange {
   /// Replaces the reducer, which is at first the host's.
   void use(std::unique_ptr<Reducer> reducer) { reducer_ = std::move(reducer); }
 
+  /// For the thread that flushes: queues the window's work on the device, if it has any.
+  void launch(Window& window, const FlushRequest& request);
   /// Collective if the window has a number. Every wait in it has a deadline.
   ReducedWindow run(Window& window);
-  /// Collective; gives the peers up if it fails.
-  void barrier();
+  /// Follows `run` under `OnNonfinite::raise`; see `DueAlerts::after_window`.
+  std::vector<Alert> due_alerts(const Window& window, const std::vector<Alert>& alerts,
+                                const std::function<void()>& store);
   /// The last collective: a barrier whose failure loses nothing, and is not worth a warning.
   void disconnect() noexcept;
 
   [[nodiscard]] Reducer::Parts reducer_parts() const;
   [[nodiscard]] Reducer& reducer() const { return *reducer_; }
+  [[nodiscard]] Contact& contact() { return contact_; }
   [[nodiscard]] bool started_together() const { return started_together_; }
-  [[nodiscard]] bool connected() const { return connected_; }
+  [[nodiscard]] bool connected() const { return contact_.connected(); }
 
  private:
-  void meet();
+  [[nodiscard]] bool is_shared(const Window& window) const {
+    return window.number && parts_.peers.size() > 1;
+  }
   ReducedWindow run_together(Window& window, const LocalValues& local);
-  ReducedWindow run_alone(const Window& window, const LocalValues& local);
   std::map<NameKey, Bins> reduce_extras(const LocalValues& local, Reduction& rows);
   /// Warns of ranks that flush at different steps, and notes one that is leaving.
   void check_header(const Header& header);
-  void give_up(std::string_view reason);
+
+  ReducedWindow run_alone(const Window& window, const LocalValues& local, Deposit others);
+  /// In an outage: what the other ranks have left with the primary, and their side of that.
+  Deposit collect_deposit(const Turn& turn);
+  void leave_deposit(const Window& window, const LocalValues& local);
 
   Parts parts_;
   std::unique_ptr<Reducer> reducer_;
-  Job job_;
+  Contact contact_;
+  DueAlerts due_alerts_;
+  std::set<NameKey> conflicts_;  // Each is counted once, though names are agreed on anew.
   bool started_together_ = false;
-  bool met_ = false;
-  Role role_ = Role::training;
-  std::optional<int> leaving_rank_;
-  std::atomic<bool> connected_ = true;
 };
 
 }  // namespace rankmeter::detail

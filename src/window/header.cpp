@@ -1,10 +1,15 @@
 #include "window/header.hpp"
 
+#include <cmath>
+
 namespace rankmeter::detail {
 namespace {
 
 enum Sum : std::uint8_t { training, extras, lost, primary_step };
 enum Max : std::uint8_t { training_step, negated_training_step, any_step, leaver };
+
+/// The word `extras` holds two counts of ranks. The second is in this unit.
+constexpr double comparison = 2.0 * wire::max_ranks;
 
 std::int64_t whole(double word) { return static_cast<std::int64_t>(word); }
 
@@ -16,6 +21,7 @@ OwnHeader own_header(const Window& window, int rank, bool complete) {
   OwnHeader own{};
   own.sums[training] = trains ? 1 : 0;
   own.sums[extras] = complete && window.histograms.empty() ? 0 : 1;
+  own.sums[extras] += window.wants_comparison ? comparison : 0;
   own.sums[lost] = lacks_values(window) ? 1 : 0;
   own.sums[primary_step] = trains && rank == 0 ? step + 1 : 0;
   own.maxima[training_step] = trains ? step : -infinity;
@@ -27,7 +33,8 @@ OwnHeader own_header(const Window& window, int rank, bool complete) {
 
 Header::Header(const Reduction& result)
     : all_closed(result.sums[training] == 0),
-      has_extras(result.sums[extras] > 0),
+      has_extras(std::fmod(result.sums[extras], comparison) > 0),
+      compare_timers(result.sums[extras] >= comparison),
       values_lost(result.sums[lost] > 0),
       step(whole(result.sums[primary_step] > 0 ? result.sums[primary_step] - 1
                                                : result.maxima[any_step])),

@@ -23,8 +23,9 @@ struct Header {
   explicit Header(const Reduction& result);
 
   bool all_closed;
-  bool has_extras;   // Some rank holds a histogram, or a meter that has no row.
-  bool values_lost;  // On some rank's device.
+  bool has_extras;      // Some rank holds a histogram, or a meter that has no row.
+  bool compare_timers;  // Some rank suspects that it is slow.
+  bool values_lost;     // On some rank's device.
   /// The window's step: the primary's, or once that has closed, the highest of any rank.
   std::int64_t step;
   /// The lowest and highest steps of the ranks that still train.

@@ -40,6 +40,10 @@ LocalValues::LocalValues(Window& window, const WaitLimit& limit, Diagnostics& di
   for (const WaitingHistogram& histogram : window.histograms) {
     if (histogram.on_host) {
       merge(histograms_[histogram.key], *histogram.on_host);
+      if (const Summary& values = histogram.on_host->summary;
+          values.nan_count + values.inf_count > 0) {
+        bad_histograms_.emplace(histogram.key, BadWrite{histogram.key.step, histogram.stamp});
+      }
     } else {
       ++diagnostics.dropped;
     }
@@ -64,9 +68,23 @@ const Row& LocalValues::row(Slot slot) const {
   return index < by_slot_.size() && by_slot_[index] != nullptr ? *by_slot_[index] : empty;
 }
 
-std::optional<std::int64_t> LocalValues::first_bad_step(Slot slot) const {
-  const double tick = row(slot).first_bad_tick;
-  return tick < infinity ? std::optional(window_.ticks.step_at(tick)) : std::nullopt;
+std::optional<BadWrite> LocalValues::first_bad_write(Slot slot) const {
+  const Stamp stamp{row(slot).first_bad_tick, row(slot).first_bad_order};
+  if (stamp.tick == infinity) return std::nullopt;
+  return BadWrite{window_.ticks.step_at(stamp.tick), stamp};
+}
+
+std::optional<BadWrite> LocalValues::first_bad_write(const NameKey& histogram) const {
+  const auto found = bad_histograms_.find(histogram);
+  return found != bad_histograms_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::int64_t LocalValues::count() const {
+  auto total = static_cast<double>(histograms_.size());
+  for (const auto& [slot, row] : rows()) {
+    total += row.values.count + row.values.nan_count + row.values.inf_count;
+  }
+  return static_cast<std::int64_t>(total);
 }
 
 void LocalValues::pack(std::span<const WireEntry> entries, int rank, Reduction& into) const {

@@ -7,6 +7,7 @@
 
 #include "base/diagnostics.hpp"
 #include "base/wait_limit.hpp"
+#include "window/reduced_window.hpp"
 #include "window/window.hpp"
 
 namespace rankmeter::detail {
@@ -24,7 +25,10 @@ class LocalValues {
 
   /// An empty row for a slot that was not written, or is -1.
   [[nodiscard]] const Row& row(Slot slot) const;
-  [[nodiscard]] std::optional<std::int64_t> first_bad_step(Slot slot) const;
+  [[nodiscard]] std::optional<BadWrite> first_bad_write(Slot slot) const;
+  [[nodiscard]] std::optional<BadWrite> first_bad_write(const NameKey& histogram) const;
+  /// The number of values in the meters, and of histograms.
+  [[nodiscard]] std::int64_t count() const;
   /// Appends this rank's share of those rows to an all-reduce.
   void pack(std::span<const WireEntry> entries, int rank, Reduction& into) const;
 
@@ -34,6 +38,7 @@ class LocalValues {
   Window& window_;
   std::vector<const Row*> by_slot_;
   std::map<NameKey, Bins> histograms_;
+  std::map<NameKey, BadWrite> bad_histograms_;
 };
 
 }  // namespace rankmeter::detail

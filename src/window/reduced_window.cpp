@@ -46,11 +46,16 @@ void add_reading(ReducedWindow& reduced, const std::string& name, Kind kind, wir
     reading.min_rank = min_rank;
     reading.min_rank_value = 0 - negated;
   }
-  if (const double others = row.sums[wire::ranks] - 1; row.maxima[wire::timed] > 0 && others > 0) {
-    reduced.timings.push_back({name, reading.max_rank, reading.max_rank_value,
-                               (row.sums[wire::own_total] - reading.max_rank_value) / others});
-  }
   reduced.report.meters.emplace_hint(reduced.report.meters.end(), name, reading);
+}
+
+void add_timing(ReducedWindow& reduced, const NameKey& key, wire::PackedRow row, const Row& own) {
+  if (row.sums[wire::ranks] < 2) return;
+  TimerFigures& figures = reduced.timings.emplace_back();
+  figures.meter = key.name;
+  if (own.values.count > 0) figures.own_seconds = own_value(key.kind, own);
+  figures.total_seconds = row.sums[wire::own_total];
+  figures.ranks = static_cast<int>(row.sums[wire::ranks]);
 }
 
 void add_histogram(ReducedWindow& reduced, const NameKey& key, const Bins& bins) {
@@ -61,13 +66,14 @@ void add_histogram(ReducedWindow& reduced, const NameKey& key, const Bins& bins)
 }
 
 void add_nonfinite(ReducedWindow& reduced, const std::string& name, double nans, double infs,
-                   std::optional<std::int64_t> own_first_step) {
+                   std::optional<BadWrite> own_first) {
   if (nans + infs == 0) return;
   NonFinite& found = reduced.nonfinite[name];
   found.nans += nans;
   found.infs += infs;
-  if (!own_first_step) return;
-  found.own_first_step = std::min(found.own_first_step, static_cast<double>(*own_first_step));
+  if (own_first && (!found.own_first || own_first->step < found.own_first->step)) {
+    found.own_first = own_first;
+  }
 }
 
 }  // namespace detail

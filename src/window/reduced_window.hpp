@@ -13,19 +13,25 @@
 
 namespace rankmeter::detail {
 
-/// A timer in one window: its slowest rank against the others.
-struct Timing {
+/// A timer in one window, which more than one rank has timed.
+struct TimerFigures {
   std::string meter{};
-  int rank = 0;
-  double seconds = 0;
-  double others_seconds = 0;
+  std::optional<double> own_seconds{};  // This rank's mean, if it is one of them.
+  double total_seconds = 0;             // The sum of their means.
+  int ranks = 0;
+};
+
+/// A write that held a NaN or an Inf.
+struct BadWrite {
+  std::int64_t step = 0;
+  Stamp stamp{};
 };
 
 /// A name's NaNs and Infs in one window. The counts are the whole job's.
 struct NonFinite {
   double nans = 0;
   double infs = 0;
-  double own_first_step = infinity;  // This rank's first bad step, if it has one.
+  std::optional<BadWrite> own_first{};  // This rank's first, if it has one.
 };
 
 /// All that comes of one window.
@@ -38,24 +44,22 @@ struct ReducedWindow {
 
   // What src/incidents looks at.
   std::map<std::string, NonFinite> nonfinite{};
-  std::vector<Timing> timings{};
+  std::vector<TimerFigures> timings{};
+  bool compare_timers = false;
   // What it finds, beside the report's alerts.
   std::vector<SlowRank> slow_ranks{};
-};
-
-/// The ranks of a job, as one of them sees it.
-struct Job {
-  int rank = 0;
-  int size = 1;
-  std::map<int, std::string> hosts{};  // Its own at least, and all once the ranks have met.
+  std::vector<Incident> incidents{};
+  std::vector<Alert> untold_alerts{};  // Those of the report that no letter has brought before.
 };
 
 /// Adds a meter that some rank wrote.
 void add_reading(ReducedWindow& reduced, const std::string& name, Kind kind, wire::PackedRow row);
+/// Adds a meter that a timer wrote to. `own` is this rank's part of it.
+void add_timing(ReducedWindow& reduced, const NameKey& key, wire::PackedRow row, const Row& own);
 /// Adds a histogram, unless it has no finite value.
 void add_histogram(ReducedWindow& reduced, const NameKey& key, const Bins& bins);
 /// Adds a name's NaNs and Infs, if it has any.
 void add_nonfinite(ReducedWindow& reduced, const std::string& name, double nans, double infs,
-                   std::optional<std::int64_t> own_first_step);
+                   std::optional<BadWrite> own_first);
 
 }  // namespace rankmeter::detail

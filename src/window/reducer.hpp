@@ -47,7 +47,8 @@ class Reducer {
   virtual Reduction reduce(Window& window, const LocalValues& local) = 0;
   /// Follows `reduce`, once the ranks have agreed on that window's new names.
   virtual void end_window(std::uint64_t /*number*/) {}
-  /// No `reduce` will follow, so whatever still waits for other ranks is set free. Idempotent.
+  /// Sets free whatever still waits for other ranks. Any later `reduce` goes over the host.
+  /// Idempotent.
   virtual void disconnect() noexcept {}
 
   /// After the last window: ends any thread of its own.

@@ -10,16 +10,11 @@
 #include "comm/communicator.hpp"
 #include "meters/device.hpp"
 #include "meters/histograms.hpp"
+#include "outages/turn.hpp"
 #include "rankmeter/report.hpp"
 #include "window/tick_log.hpp"
 
 namespace rankmeter::detail {
-
-enum class Role : std::uint8_t {
-  training,
-  closing,  // In `close`: it answers every flush until all ranks have closed.
-  leaving,  // In an automatic close: it does so for a few seconds only.
-};
 
 /// One agreed name in the all-reduce.
 struct WireEntry {
@@ -43,18 +38,22 @@ struct Window {
   Role role = Role::training;
   /// Its place among the collective windows. One that has none stays on this rank.
   std::optional<std::uint64_t> number{};
+  WindowId since{};  // The collective window before it.
+  Stamp end{};       // No write of this window has a later stamp, and no later write an earlier.
   TickLog ticks{};
   Progress progress{};
 
   std::vector<SlotRow> rows{};  // The host's, until `LocalValues` merges the device's in.
   std::vector<WaitingHistogram> histograms{};
   DeviceWindow device{};
-  bool device_lost = false;  // The device has failed, and its values are missing.
-  bool lacked_room = false;  // It was full, and some are.
+  bool device_lost = false;       // The device has failed, and its values are missing.
+  bool lacked_room = false;       // It was full, and some are.
+  bool wants_comparison = false;  // Of the ranks' timers.
 
   std::promise<std::shared_ptr<const Report>> report{};
 };
 
+inline Turn turn_of(const Window& window) { return {window.since, window.step, window.role}; }
 inline bool lacks_values(const Window& window) { return window.device_lost || window.lacked_room; }
 
 }  // namespace rankmeter::detail

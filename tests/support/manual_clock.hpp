@@ -19,6 +19,7 @@ class ManualClock {
       return now_.load();
     };
   }
+  [[nodiscard]] int reads() const { return reads_; }
   /// Returns once it has been read a few more times, as a wait does that polls.
   void await_reads(const std::stop_token& stop) const {
     const int enough = reads_ + 3;

@@ -6,6 +6,7 @@
 #include <cassert>
 #include <utility>
 
+#include "base/interruption.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/locked_accumulator.hpp"
 #include "cuda/nccl/watchdog.hpp"
@@ -20,14 +21,16 @@ class NcclReducer final : public Reducer {
       : parts_(parts), nccl_(std::move(nccl)), watchdog_(parts.device_limit, parts.peer_limit) {}
   ~NcclReducer() override { nccl_->abort(); }
 
-  [[nodiscard]] Transport transport() const override { return Transport::nccl; }
-  [[nodiscard]] std::size_t window_limit(Slot /*slots*/) const override {
-    return nccl_window_limit;
+  [[nodiscard]] Transport transport() const override {
+    return fell_back_ ? Transport::host : Transport::nccl;
+  }
+  [[nodiscard]] std::size_t window_limit(Slot slots) const override {
+    return connected_ ? nccl_window_limit : host_->window_limit(slots);
   }
 
   void launch(Window& window, const FlushRequest& request) override {
     assert(window.number && request.first == 0 && "NCCL carries whole, collective windows only");
-    if (!connected_) return alone_->launch(window, request);
+    if (!connected_) return host_->launch(window, request);
     const WireRows rows = parts_.names.first_rows(agreed_after(*window.number));
     const NcclPart part{*nccl_, own_header(window, parts_.peers.rank(), rows.complete),
                         rows.entries, window.rows};
@@ -43,6 +46,7 @@ class NcclReducer final : public Reducer {
     const WaitLimit& peers = parts_.peer_limit;
     // Our own all-reduces come first, each with a timeout of its own.
     while (!in_flight.wait_below(1, after(Seconds(0.01))) && !peers.ended()) {
+      Interruptible::poll();
     }
     if (!connected_ || peers.ended()) return false;
     // Ranks that had nothing to wait for must still be there when this is over.
@@ -62,14 +66,18 @@ class NcclReducer final : public Reducer {
     return true;
   }
 
-  Reduction reduce(Window& window, const LocalValues& /*local*/) override {
+  Reduction reduce(Window& window, const LocalValues& local) override {
+    if (!connected_) {
+      fell_back_ = true;
+      return host_->reduce(window, local);
+    }
     if (window.device_lost || !window.device.reduced)
       throw TransportError("this rank's GPU failed");
     return await(*window.device.reduced, parts_.peer_limit, nccl_and_peers);
   }
 
   void end_window(std::uint64_t number) override {
-    agreed_after(number) = parts_.names.rows().size();
+    if (connected_) agreed_after(number) = parts_.names.rows().size();
   }
 
   void disconnect() noexcept override {
@@ -87,9 +95,12 @@ class NcclReducer final : public Reducer {
 
   Parts parts_;
   std::shared_ptr<Nccl> nccl_;
-  std::unique_ptr<Reducer> alone_ = host_reducer(parts_);  // Fetches the rows after a disconnect.
+  /// Takes over after an abort. A new NCCL communicator would have to be made and checked while the
+  /// trainer launches collectives of its own, which can deadlock.
+  std::unique_ptr<Reducer> host_ = host_reducer(parts_);
   std::array<std::size_t, nccl_window_limit> agreed_{};
   std::atomic<bool> connected_ = true;
+  std::atomic<bool> fell_back_ = false;
   NcclWatchdog watchdog_;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cmath>
@@ -28,15 +29,22 @@ constexpr rankmeter::Seconds short_timeout = 6s;
 constexpr rankmeter::Seconds endless = 1h;
 
 /// With the short timeout the clock stands still until the trouble begins, so that the healthy part
-/// may take any time. Then it runs fast.
+/// may take any time. Then it runs fast, until the trouble ends.
 std::atomic<rankmeter::detail::SteadyTime> trouble_began = rankmeter::detail::never;
 
 void begin_trouble() { trouble_began = rankmeter::detail::steady_now(); }
 
+std::atomic<rankmeter::detail::SteadyTime> trouble_ended = rankmeter::detail::never;
+
+void end_trouble() {
+  trouble_ended = std::min(trouble_ended.load(), rankmeter::detail::steady_now());
+}
+
 rankmeter::detail::SteadyTime troubled_time() {
   const auto began = trouble_began.load();
   if (began == rankmeter::detail::never) return {};
-  return rankmeter::detail::SteadyTime(6 * (rankmeter::detail::steady_now() - began));
+  const auto now = std::min(rankmeter::detail::steady_now(), trouble_ended.load());
+  return rankmeter::detail::SteadyTime(6 * (now - began));
 }
 
 int rank = 0;
@@ -160,6 +168,36 @@ void throws() {
   }
 }
 
+/// Rank `late` pauses before step 4 until the others have given it up.
+void returns(int late) {
+  Logger log = open({.timeout = short_timeout});
+  start_well(log);
+  MPI_Barrier(MPI_COMM_WORLD);
+  begin_trouble();
+  if (rank == late) wait_for_text(dir / "run/metrics.jsonl", "\"lost\"");
+  int step = 4;
+  for (int whole = 0; whole == 0; ++step) {
+    log.write("x", rank + 1);
+    whole = log.flush(step).result().partial ? 0 : 1;
+    end_trouble();
+    MPI_Allreduce(MPI_IN_PLACE, &whole, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    std::this_thread::sleep_for(20ms);
+  }
+  close(log);
+}
+
+/// Rank 1 writes a NaN in mid-window, and the process ends at once.
+void dies_of_a_nan(const std::function<void()>& end) {
+  Logger log({.dir = dir / "run", .every = 50, .console = false}, rankmeter::mpi(MPI_COMM_WORLD));
+  for (int step = 1; step <= 99; ++step) {
+    log.note("batch " + std::to_string(step));
+    log.write("loss", rank == 1 && step == 99 ? std::nan("") : 1);
+    if (rank == 1 && step == 99) end();
+    log.step(step);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 void raises() {
   Logger log = open({.timeout = endless, .on_nonfinite = rankmeter::OnNonfinite::raise});
   int step = 1;
@@ -250,6 +288,11 @@ int main(int argc, char** argv) {
       {"flushes_alone", flushes_alone},
       {"runs_out_of_data", runs_out_of_data},
       {"throws", throws},
+      {"returns", [] { returns(2); }},
+      {"primary_returns", [] { returns(0); }},
+      {"nan_and_throw",
+       [] { dies_of_a_nan([] { throw std::domain_error("nobody catches it"); }); }},
+      {"nan_and_exit", [] { dies_of_a_nan([] { std::exit(1); }); }},
       {"raises", raises},
       {"single", healthy},
       {"funneled", healthy},

@@ -34,6 +34,10 @@ class Job:
             if "x" in report["meters"]
         ]
 
+    def incidents(self):
+        lines = (self.folder / "run/metrics.jsonl").read_text().splitlines()
+        return [line["incident"] for line in map(json.loads, lines) if "incident" in line]
+
     def notes(self):
         files = [self.folder / f"notes{rank}" for rank in range(4)]
         return [file.read_text().strip() if file.exists() else None for file in files]
@@ -110,6 +114,25 @@ def test_a_rank_that_throws_is_free_to_die_and_is_named(run):
     assert job.curve()[3:] in (without + alone(6), without[:1] + alone(5, 6))
     assert "Rank 1 (" in job.errors
     assert "left without a call to close" in job.errors
+
+
+@pytest.mark.parametrize(("scenario", "late"), [("returns", 2), ("primary_returns", 0)])
+def test_a_rank_that_comes_back_is_counted_again(run, scenario, late):
+    job = run(scenario)
+    assert job.notes() == ["connected"] * 4
+    assert job.curve()[-1][1:] == (2.5, False)
+    assert {point[1:] for point in job.curve()} <= {(2.5, False), (1, True)}
+    told = [(one["kind"], one["ranks"]) for one in job.incidents()]
+    assert told == [("lost", [late]), ("rejoined", [late])]
+
+
+@pytest.mark.parametrize("ending", ["throw", "exit"])
+def test_a_nan_is_on_disk_when_its_rank_ends_at_once(run, ending):
+    job = run(f"nan_and_{ending}", succeeds=False)
+    (told,) = [one for one in job.incidents() if one["kind"] == "nonfinite"]
+    assert (told["name"], told["ranks"], told["note"]) == ("loss", [1], "batch 99")
+    assert "first at step 99 on rank 1" in told["message"]
+    assert ending != "throw" or "nobody catches it" in job.errors
 
 
 def test_raise_stops_every_rank_at_one_step_with_the_alert_on_disk(run):

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/diagnostics.hpp"
+#include "base/locks.hpp"
+#include "comm/hosts.hpp"
+#include "comm/post.hpp"
+#include "incidents/trail.hpp"
+#include "meters/sighting.hpp"
+#include "window/window.hpp"
+
+namespace rankmeter::detail {
+
+/// Gets each NaN to the primary without waiting for its window, which may never end, and sees that
+/// it is alerted once. Thread-safe.
+class LastWords {
+ public:
+  /// Most windows that end at all end sooner, and their alert is then all that is told.
+  static constexpr Seconds patience{0.2};
+
+  struct Parts {
+    int rank;
+    int size;
+    Trail& trail;
+    Post& post;
+    const Hosts& hosts;
+    Diagnostics& diagnostics;
+    std::function<std::vector<Sighting>()> take_sightings;
+  };
+  /// What the primary has heard, in the order of each rank's writes.
+  struct Heard {
+    std::vector<Alert> so_far;  ///< In windows that have not ended.
+    std::vector<Alert> alerts;  ///< Of windows that their ranks ended alone.
+  };
+
+  explicit LastWords(Parts parts) : parts_(std::move(parts)) {}
+
+  /// Takes note of new sightings, while the trail still has their steps.
+  void gather();
+  /// Sends those that have waited that long.
+  void speak(Seconds age);
+  /// A window has ended with these alerts. On the primary, it returns those that have not been told
+  /// yet. Another rank mails them if it was `alone`.
+  std::vector<Alert> end_window(const Window& window, std::vector<Alert> alerts, bool alone);
+  /// On the primary: what is new in the letters that have come.
+  Heard hear();
+
+ private:
+  struct Waiting {
+    Sighting sighting;
+    SteadyTime since;
+  };
+  /// What has been told of one name in one window.
+  struct Told {
+    std::int64_t step = 0;
+    bool as_alert = false;
+  };
+
+  /// Records it. Returns what was told before, if anything.
+  std::optional<Told> record(WindowId since, const Alert& alert, Told told)
+      RANKMETER_REQUIRES(mutex_);
+
+  Parts parts_;
+  Mutex mutex_{LockOrder::trouble};
+  std::vector<Waiting> waiting_ RANKMETER_GUARDED_BY(mutex_);
+  /// For how many windows in a row each name has been alerted.
+  std::map<std::string, int> streaks_ RANKMETER_GUARDED_BY(mutex_);
+  Stamp ended_ RANKMETER_GUARDED_BY(mutex_){-1, 0};
+  std::map<std::pair<WindowId, std::string>, Told> told_ RANKMETER_GUARDED_BY(mutex_);
+};
+
+}  // namespace rankmeter::detail

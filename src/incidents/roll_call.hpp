@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "incidents/stalls.hpp"
+#include "incidents/verdict.hpp"
+
+namespace rankmeter::detail {
+
+/// The primary's side of a stall. When a rank says that it is stuck, it asks all for their
+/// positions, and passes the verdict unless one of them is at work. For the watch's thread.
+class RollCall {
+ public:
+  /// A rank that has not answered by then is silent.
+  static constexpr Seconds time_to_answer{3};
+
+  RollCall(Post& post, int size, const Hosts& hosts) : post_(post), size_(size), hosts_(hosts) {}
+
+  /// Acts on the letters that have come. An incident lacks the time.
+  std::optional<Incident> update(SteadyTime now);
+
+ private:
+  /// A stall that has been judged, and is not over.
+  struct Stall {
+    Verdict verdict;
+    SteadyTime began;
+    std::map<int, std::int64_t> steps{};  // Of the ranks that stood still.
+    bool told = false;
+    bool some_went_on = false;
+  };
+
+  void read_letters();
+  /// The lowest limit of the ranks that are stuck, if any is.
+  [[nodiscard]] std::optional<Seconds> shortest_limit() const;
+  [[nodiscard]] bool someone_is_at_work() const;
+  [[nodiscard]] bool is_over() const;
+  void call(SteadyTime now);
+  std::optional<Incident> pass_verdict(Seconds limit, SteadyTime now);
+  std::optional<Incident> end_stall(SteadyTime now);
+
+  Post& post_;
+  const int size_;
+  const Hosts& hosts_;
+
+  std::map<int, Position> positions_;  // Since the last call.
+  std::uint64_t number_ = 0;
+  std::optional<SteadyTime> called_at_;
+  std::optional<Stall> stall_;
+  std::map<std::string, Seconds> longest_;  // Of the stalls that ended, by their place.
+};
+
+}  // namespace rankmeter::detail

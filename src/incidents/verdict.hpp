@@ -1,0 +1,27 @@
+// Who is to blame for a stall.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "comm/hosts.hpp"
+#include "incidents/position.hpp"
+#include "rankmeter/report.hpp"
+
+namespace rankmeter::detail {
+
+struct Verdict {
+  Incident incident{};  ///< It lacks the time.
+  std::string place{};  ///< The same for two stalls that have the same culprits at the same place.
+};
+
+/// Groups the ranks by where they are, and blames the few that differ. Some rank must be stuck.
+/// Those of the job's `size` that gave no position are silent.
+Verdict judge(const std::map<int, Position>& positions, int size, double seconds,
+              const Hosts& hosts);
+
+/// "no step for 120 s: rank 5 (node12) is in …", for a rank that knows of no other.
+std::string describe_alone(int rank, const Position& position, const Hosts& hosts);
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,113 @@
+#include "outages/reunion.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace rankmeter::detail {
+namespace {
+
+/// Ranks that were waiting have written by then, so those that have not are the missing ones.
+constexpr Seconds time_to_write{2};
+
+/// A transport that fails at once, again and again, must not be restarted without a pause.
+Seconds pause_before_epoch(int failed_epochs) {
+  return Seconds(failed_epochs <= 2 ? 0 : std::min(std::exp2(failed_epochs - 5), 60.0));
+}
+
+}  // namespace
+
+void Reunion::update(const Turn* turn) {
+  const Lock lock(mutex_);
+  for (auto& [rank, absence] : post_.receive<Absence>(Topic::absence)) {
+    admit(rank, std::move(absence));
+  }
+  if (!post_.receive<std::int64_t>(Topic::catching_up).empty()) {
+    post_.announce([](Bulletin& bulletin) { ++bulletin.catching_up; });
+  }
+  if (absent_.empty()) return;
+
+  const Seconds waited = steady_now() - ended_at_;
+  const bool all_back = std::ssize(absent_) == size_;
+  const Bulletin bulletin = post_.bulletin();
+  if (all_back || waited >= time_to_write) name_the_lost();
+  if (!all_back || bulletin.for_good || waited < pause_before_epoch(epochs_)) return;
+  if (turn == nullptr && !post_.is_live()) return;
+  absent_.clear();
+  post_.announce([&](Bulletin& next) {
+    ++next.epoch;
+    next.ended = false;
+    if (turn != nullptr) next.enter_after = turn->id().step;
+  });
+}
+
+void Reunion::admit(int rank, Absence absence) {
+  const bool gone = absence.role != Role::training;
+  if (absence.epoch != post_.bulletin().epoch && !gone) return;
+  if (absent_.empty()) {
+    first_absent_ = rank;
+    ended_at_ = steady_now();
+    named_ = false;
+    if (epochs_++ == 0) began_ = ended_at_;
+  }
+  post_.announce([&](Bulletin& bulletin) {
+    bulletin.ended = true;
+    bulletin.for_good |= gone;
+    if (absence.role == Role::leaving && rank == first_absent_) bulletin.leaver = rank;
+  });
+  if (absent_.emplace(rank, std::move(absence)).second) last_absent_ = rank;
+}
+
+std::vector<int> Reunion::culprits() const {
+  // Those that follow a leaver in, after the same exception or at the same exit, are not its cause.
+  if (absent_.at(first_absent_).role == Role::leaving) return {first_absent_};
+  std::vector<int> missing;
+  std::vector<int> late;
+  for (int rank = 0; rank < size_; ++rank) {
+    const auto found = absent_.find(rank);
+    if (found == absent_.end()) {
+      missing.push_back(rank);
+    } else if (found->second.late) {
+      late.push_back(rank);
+    }
+  }
+  if (!missing.empty()) return missing;
+  // If the first one had not waited long, its transport failed, and the others only came upon that.
+  if (absent_.at(first_absent_).late) return {first_absent_};
+  return late.empty() ? std::vector{last_absent_} : late;
+}
+
+void Reunion::name_the_lost() {
+  if (std::exchange(named_, true)) return;
+  std::vector<int> ranks = culprits();
+  // An epoch that fails while all ranks are there adds nothing to what was told.
+  const bool is_news = lost_.empty() || (std::ssize(absent_) < size_ && ranks != lost_);
+  if (!is_news) return;
+  lost_ = ranks;
+  const Absence& first = absent_.at(first_absent_);
+  const auto culprit = absent_.find(ranks.front());
+  news_.push_back({.step = first.step,
+                   .ranks = std::move(ranks),
+                   .left = first.role == Role::leaving,
+                   .reason = first.reason,
+                   .note = culprit != absent_.end() ? culprit->second.note : ""});
+}
+
+void Reunion::end_outage(std::int64_t step) {
+  const Lock lock(mutex_);
+  if (lost_.empty()) return;
+  const SteadyTime now = steady_now();
+  news_.push_back(
+      {.over = true, .step = step, .ranks = std::exchange(lost_, {}), .lasted = now - began_});
+  epochs_ = absent_.empty() ? 0 : 1;  // The next outage may have begun meanwhile.
+  began_ = now;
+  named_ = false;
+}
+
+std::vector<OutageNews> Reunion::take_news(bool last) {
+  const Lock lock(mutex_);
+  if (last && !absent_.empty()) name_the_lost();
+  return std::exchange(news_, {});
+}
+
+}  // namespace rankmeter::detail
