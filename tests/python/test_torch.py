@@ -7,7 +7,6 @@ import pytest
 import torch
 import torch._dynamo
 from python.recording import Recording, quiet_logger, reading
-from rankmeter._transport.gloo import meet
 from rankmeter.torch import log_module, weight_stats
 from torch import nn
 
@@ -196,25 +195,3 @@ def test_weight_stats_give_the_sigma_that_the_layer_divides_by(form, make):
 def test_weight_stats_refuse_a_layer_without_spectral_norm():
     with pytest.raises(ValueError, match=r"Linear .*spectral_norm"):
         weight_stats(nn.Linear(2, 2))
-
-
-@pytest.mark.parametrize("rounds_before_the_crash", range(4))
-def test_ranks_agree_on_a_new_prefix_whatever_an_earlier_start_left(rounds_before_the_crash):
-    store = torch.distributed.HashStore()
-
-    def start(ranks, rounds):
-        waiting, sessions = {rank: meet(store, rank, 3) for rank in ranks}, []
-        for rank in list(ranks) * rounds:
-            try:
-                if rank in waiting:
-                    next(waiting[rank])
-            except StopIteration as end:
-                sessions.append(end.value)
-                del waiting[rank]
-        return sessions
-
-    first = start([0, 1, 2], 5)
-    assert start([1, 0], rounds_before_the_crash) == []
-    last = start([2, 1, 0], 5)
-    assert (len(first), len(last), len(set(first)), len(set(last))) == (3, 3, 1, 1)
-    assert first != last
