@@ -11,7 +11,7 @@ void WaitLimit::end_in(Seconds left) {
 }
 
 std::string WaitLimit::lateness(std::string_view who) const {
-  if (called_off_) return "another rank has given up waiting";
+  if (called_off_) return std::string(called_off);
   if (ended()) return fmt::format("{} did not answer in the few seconds that were left", who);
   const double extra = extra_.load().count();
   return fmt::format("{} did not answer within the timeout of {:g} s{}", who, timeout_.count(),

@@ -17,6 +17,9 @@ namespace rankmeter::detail {
 /// What an automatic close, at exit or after an exception, gives the other ranks.
 inline constexpr Seconds exit_grace{5};
 
+/// What `WaitLimit::lateness` says of a wait that its lookout has ended.
+inline constexpr std::string_view called_off = "another rank has given up waiting";
+
 /// How long a logger's waits may last. Thread-safe: one thread may cut short another's wait.
 class WaitLimit {
  public:
@@ -55,12 +58,12 @@ class WaitLimit {
     const Seconds allowed = timeout_ + extra_.load();
     while (true) {
       const nanoseconds waited = steady_now() - start;
-      const bool called_off = waited >= longest && is_called_off(waited);
+      const bool in_vain = waited >= longest && is_called_off(waited);
       const SteadyTime deadline = after(allowed, std::max(began, renewed_.load()));
       // The attempt follows the clock, so a process that was stopped still sees what has arrived.
       const bool last = now_() >= std::min(deadline, end_.load());
       if (attempt(std::clamp<nanoseconds>(waited / 4, shortest, longest))) return true;
-      if (last || called_off) {
+      if (last || in_vain) {
         called_off_ = !last;
         return false;
       }

@@ -54,7 +54,7 @@ bool Contact::admits(const Turn& turn) {
     // they have given up, and only then is it worth asking.
     if (since_last >= 0.9 * parts_.limit.timeout()) parts_.post.refresh(long_wait);
     if (has_ended(epoch_, latest_bulletin())) {
-      give_up("they had given up waiting", turn.role == Role::leaving ? turn.role : Role::training);
+      give_up(called_off, turn.role == Role::leaving ? turn.role : Role::training);
     }
   }
   if (state_ == State::apart) {
@@ -124,7 +124,7 @@ void Contact::give_up(std::string_view reason, Role role) {
   }
   const Seconds half = parts_.limit.timeout() / 2;
   absence_ = {.late = parts_.limit.now() - turn_began_ < half || longest_blackout_ >= half,
-              .reason = std::string(reason),
+              .reason = std::string(reason == called_off ? "" : reason),
               // One that leaves was most likely in the step after its last.
               .note = parts_.note_in(turn_.step + (role == Role::leaving ? 1 : 0))};
   if (absence_.note.empty()) absence_.note = parts_.note_in(turn_.step);

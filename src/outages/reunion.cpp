@@ -85,11 +85,13 @@ void Reunion::name_the_lost() {
   if (!is_news) return;
   lost_ = ranks;
   const Absence& first = absent_.at(first_absent_);
+  const auto witness = std::ranges::find_if(
+      absent_, [](const auto& absent) { return !absent.second.reason.empty(); });
   const auto culprit = absent_.find(ranks.front());
   news_.push_back({.step = first.step,
                    .ranks = std::move(ranks),
                    .left = first.role == Role::leaving,
-                   .reason = first.reason,
+                   .reason = witness != absent_.end() ? witness->second.reason : "",
                    .note = culprit != absent_.end() ? culprit->second.note : ""});
 }
 

@@ -17,7 +17,7 @@ struct OutageNews {
   std::int64_t step = 0;
   std::vector<int> ranks{};  ///< Those that caused it, ascending.
   bool left = false;         ///< They have left without a call to close.
-  std::string reason{};      ///< As the first rank to notice gave it.
+  std::string reason{};      ///< As the lowest rank that has one gave it.
   std::string note{};        ///< The first culprit's, if it has written.
   Seconds lasted{};
 };

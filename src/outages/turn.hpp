@@ -32,7 +32,7 @@ struct Absence {
   std::int64_t step = 0;
   Role role = Role::training;  ///< Any other means that it will not come back.
   bool late = false;           ///< It was not there for most of the time that the others waited.
-  std::string reason{};
+  std::string reason{};        ///< Empty if it only followed another rank.
   std::string note{};
 
   static auto members(auto& self) {

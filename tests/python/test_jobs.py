@@ -42,6 +42,17 @@ def test_a_job_under_mpiexec_passes_its_checks_and_ends_cleanly(tmp_path, level,
     check_whole(tmp_path / "never-closed")
 
 
+@pytest.mark.parametrize(
+    "launcher", [[TORCHRUN], [MPIRUN, sys.executable]], ids=["torchrun", "mpi"]
+)
+def test_a_job_logs_through_trouble_and_leaves_the_nan_that_ends_it(tmp_path, launcher):
+    output = run(*launcher, JOBS / "with_trouble.py", tmp_path, succeeds=False)
+    assert unfinished(tmp_path, "with_trouble.py") == [], output
+    assert "rank 1 fails on its NaN" in output
+    (alert,) = rankmeter.read(tmp_path / "last-words").alerts
+    assert [alert[key] for key in ("meter", "step", "rank", "note")] == ["loss", 99, 1, "batch 99"]
+
+
 def test_a_job_under_torchrun_survives_its_ranks_faults(tmp_path):
     output = run(TORCHRUN, JOBS / "with_faults.py", tmp_path, succeeds=False, RESTARTS=1)
     errors = [(tmp_path / f"errors.{rank}").read_text() for rank in range(4)]
