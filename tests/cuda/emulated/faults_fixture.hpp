@@ -56,18 +56,28 @@ class Faults : public ::testing::Test {
     log.close();
   }
 
-  /// After NCCL has failed, the stream runs again and this rank's values go on.
-  void expect_goes_on_alone(Logger& log, const View& values) {
-    const auto aborts = emulator::counters().nccl_aborts;
-    for (const int step : {1, 2}) {
+  /// Collective. Returns the step of the first report that is whole on every rank.
+  int train_until_whole(Logger& log, const View& values) const {
+    int step = 0;
+    for (int whole = 0; whole == 0;) {
       log.write("rank", values);
-      const Report report = log.flush(step).result();
-      EXPECT_TRUE(report.partial);
-      EXPECT_EQ(report["rank"].value, rank);
+      const Report report = log.flush(++step).result();
+      EXPECT_EQ(report["rank"].value, report.partial ? rank : 1.5);
+      whole = report.partial ? 0 : 1;
+      MPI_Allreduce(MPI_IN_PLACE, &whole, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
+    return step;
+  }
+
+  /// After NCCL has failed, the stream runs again, and the ranks come together over the host.
+  void expect_goes_on_over_the_host(Logger& log, const View& values) {
+    const auto aborts = emulator::counters().nccl_aborts;
+    EXPECT_GT(train_until_whole(log, values), 1);
     EXPECT_EQ(cudaStreamSynchronize(values.stream), cudaSuccess);
     EXPECT_EQ(emulator::counters().nccl_aborts, aborts + 1);
-    EXPECT_FALSE(log.health().connected);
+    EXPECT_TRUE(log.health().connected);
+    EXPECT_EQ(log.health().transport, Transport::host);
     log.close();
     EXPECT_THAT(warnings(), ::testing::ElementsAre(::testing::HasSubstr("lost contact")));
   }

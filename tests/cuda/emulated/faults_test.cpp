@@ -11,6 +11,7 @@
 #include "cuda/locked_accumulator.hpp"
 #include "cuda/nccl/library.hpp"
 #include "emulator/emulator.hpp"
+#include "support/live_sink.hpp"
 #include "support/recording_sink.hpp"
 
 namespace rankmeter::testing {
@@ -81,7 +82,7 @@ TEST_F(Faults, NcclErrorsInAFlushAbortTheCommunicatorAtOnce) {
     Logger log = open({.transport = Transport::nccl});
     MPI_Barrier(MPI_COMM_WORLD);
     emulator::set_nccl_fault(fault);
-    expect_goes_on_alone(log, own.all(nullptr));
+    expect_goes_on_over_the_host(log, own.all(nullptr));
   }
 }
 
@@ -243,7 +244,43 @@ TEST_F(Faults, AnAllReduceThatNeverEndsIsAbortedAndTheStreamRunsAgain) {
   MPI_Barrier(MPI_COMM_WORLD);
   fail_on(2, NcclFault::never_finishes);
   const std::jthread time = pass_until_a_warning(Seconds(600));
-  expect_goes_on_alone(log, own.all(nullptr));
+  expect_goes_on_over_the_host(log, own.all(nullptr));
+}
+
+TEST_F(Faults, ARankThatComesLateToAnAbortedAllReduceDoesNotWaitATimeoutOfItsOwn) {
+  const Tensor<int> own{rank};
+  Logger log = open({.transport = Transport::nccl});
+  // Only the primary's clock moves, so the others must learn from it that the wait is over.
+  const std::jthread time = rank == 0 ? pass_until_a_warning(Seconds(300)) : std::jthread();
+  if (rank != 2) {
+    EXPECT_TRUE(log.flush(0).result().partial);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 2) {
+    EXPECT_TRUE(log.flush(0).result().partial);
+  }
+  EXPECT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
+  train_until_whole(log, own.all(nullptr));
+  log.close();
+}
+
+TEST_F(Faults, ADevicesNanReachesThePrimaryBeforeItsWindowEnds) {
+  const Tensor<float> loss{rank == 2 ? NAN : 1};
+  const auto sink = std::make_shared<LiveSink>();
+  Logger log = open({.sinks = {sink}});
+  log.step(6);
+  log.note("batch 7");
+  log.write("loss", loss.all(nullptr));
+  log.step(7);
+  must(cudaStreamSynchronize(nullptr));  // The emulator runs nothing until then.
+  if (rank == 0) {
+    const Incident told = sink->await("nonfinite");
+    EXPECT_EQ(std::tie(told.name, told.step, told.note), std::tuple("loss", 7, "batch 7"));
+    EXPECT_THAT(told.ranks, ElementsAre(2));
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_EQ(log.flush(7).result().alerts.at(0).note, "batch 7");
+  log.close();
 }
 
 }  // namespace
