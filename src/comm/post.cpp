@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr Seconds collect_period = 100ms;  // The primary's, for the whole run.
 constexpr Seconds listen_period = 200ms;
-constexpr Seconds send_period = 20ms;  // In a letter's first second.
+constexpr Seconds send_period = 20ms;  // While a letter is fresh.
 /// Values may fill half of it, so that they never crowd out news.
 constexpr std::size_t max_backlog_bytes = std::size_t{64} << 20U;
 constexpr std::size_t overhead = 128;  // What a letter takes beside its body.
@@ -27,7 +27,7 @@ struct Letter {
   std::uint64_t number = 0;  // A call that has failed is repeated, and may have arrived.
   std::string body;
   // These two stay with the sender.
-  std::string last_resort;
+  IfUnheard if_unheard;
   SteadyTime sent;
 
   [[nodiscard]] std::size_t bytes() const { return body.size() + overhead; }
@@ -67,6 +67,7 @@ class Post::State {
       worked = !failure_of([&] { rank == 0 ? serve(*box) : deliver(*box); });
     }
     rounds_ended = round;
+    if (worked) ++rounds_made;
     moved.notify_all();
     return worked;
   }
@@ -88,6 +89,7 @@ class Post::State {
   const int rank;
   const bool threaded;
   std::atomic<bool> opened = false;
+  std::atomic<std::uint64_t> rounds_made = 0;
   Worker thread{"rankmeter-post"};
 
   Mutex mutex;
@@ -112,12 +114,13 @@ class Post::State {
   std::size_t backlog_bytes RANKMETER_GUARDED_BY(mutex) = 0;
   std::uint64_t letters_sent RANKMETER_GUARDED_BY(mutex) = 0;
   SteadyTime listen_until RANKMETER_GUARDED_BY(mutex);
+  SteadyTime bulletin_changed RANKMETER_GUARDED_BY(mutex);
 
  private:
   [[nodiscard]] SteadyTime next_round() const RANKMETER_REQUIRES(mutex) {
     if (rank == 0) return after(collect_period);
     if (bulletin.closed) return never;
-    if (!backlog.empty() && steady_now() < backlog.front().sent + 1s) return after(send_period);
+    if (!backlog.empty() && steady_now() < backlog.front().sent + 300ms) return after(send_period);
     return !backlog.empty() || steady_now() < listen_until ? after(listen_period) : never;
   }
 
@@ -175,7 +178,9 @@ class Post::State {
     if (!bytes) return;
     const auto latest = from_bytes<Bulletin>(*bytes);
     const Lock lock(mutex);
-    if (std::exchange(bulletin, latest) != latest) tell_of_news();
+    if (std::exchange(bulletin, latest) == latest) return;
+    bulletin_changed = steady_now();
+    tell_of_news();
   }
 
   std::size_t posted_ = 0;  // So many of the backlog are in the mailbox. For its thread.
@@ -198,6 +203,8 @@ bool Post::is_open() const { return state_->opened; }
 
 bool Post::is_live() const { return state_->threaded && state_->opened; }
 
+std::uint64_t Post::rounds_made() const { return state_->rounds_made; }
+
 void Post::close() {
   State& state = *state_;
   std::shared_ptr<Mailbox> mailbox;  // It is let go last, and without the lock.
@@ -211,7 +218,7 @@ void Post::close() {
   state.thread.stop(after(1s));
 }
 
-bool Post::send_bytes(Topic topic, std::string body, std::string last_resort) {
+bool Post::send_bytes(Topic topic, std::string body, IfUnheard if_unheard) {
   State& state = *state_;
   const Lock lock(state.mutex);
   if (state.rank == 0) {
@@ -219,7 +226,7 @@ bool Post::send_bytes(Topic topic, std::string body, std::string last_resort) {
     state.tell_of_news();
     return true;
   }
-  Letter letter{topic, ++state.letters_sent, std::move(body), std::move(last_resort), steady_now()};
+  Letter letter{topic, ++state.letters_sent, std::move(body), std::move(if_unheard), steady_now()};
   const std::size_t room = max_backlog_bytes / (topic == Topic::values ? 2 : 1);
   if (!state.mailbox || state.bulletin.closed || letter.bytes() > max_letter_bytes ||
       state.backlog_bytes + letter.bytes() > room) {
@@ -237,10 +244,17 @@ std::vector<std::string> Post::unheard(Seconds age) {
   const SteadyTime now = steady_now();
   std::vector<std::string> texts;
   for (Letter& letter : state.backlog) {
-    if (now - letter.sent < age) break;
-    if (!letter.last_resort.empty()) texts.push_back(std::exchange(letter.last_resort, {}));
+    if (now - std::max(letter.sent, state.bulletin_changed) < age) break;
+    if (!letter.if_unheard.text.empty()) texts.push_back(std::exchange(letter.if_unheard.text, {}));
   }
   return texts;
+}
+
+std::int64_t Post::unheard_values() const {
+  const Lock lock(state_->mutex);
+  std::int64_t values = 0;
+  for (const Letter& letter : state_->backlog) values += letter.if_unheard.values;
+  return values;
 }
 
 bool Post::has_backlog() const {

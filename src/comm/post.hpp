@@ -17,6 +17,12 @@ namespace rankmeter::detail {
 /// Each has one reader on the primary.
 enum class Topic : std::uint8_t { absence, catching_up, values, nonfinite, position };
 
+/// What is left to do if the primary does not collect a letter.
+struct IfUnheard {
+  std::string text{};       ///< To print on this rank.
+  std::int64_t values = 0;  ///< To count as dropped.
+};
+
 /// Carries letters to the primary, and its bulletin to the other ranks. Thread-safe. A thread of
 /// its own makes the mailbox's calls, which may block, so only calls that take a time wait.
 class Post {
@@ -32,18 +38,22 @@ class Post {
   [[nodiscard]] bool is_open() const;
   /// Whether it is open, and letters move while the trainer hangs.
   [[nodiscard]] bool is_live() const;
+  /// Grows each time that the mailbox's calls have returned without a failure.
+  [[nodiscard]] std::uint64_t rounds_made() const;
   /// Leaves a thread that is stuck in the mailbox behind.
   void close();
 
   /// One rank's letters arrive in order, once at most. It is false, and sends nothing, if too many
-  /// wait or nobody collects. `last_resort` is what to print if the primary does not hear it.
+  /// wait or nobody collects.
   template <typename Body>
-  bool send(Topic topic, const Body& body, std::string last_resort = {}) {
-    return send_bytes(topic, to_bytes(body), std::move(last_resort));
+  bool send(Topic topic, const Body& body, IfUnheard if_unheard = {}) {
+    return send_bytes(topic, to_bytes(body), std::move(if_unheard));
   }
-  /// The last resorts of the letters that have waited that long, each once.
+  /// The texts of the letters that have waited that long with no sign of the primary, each once.
   std::vector<std::string> unheard(Seconds age);
-  /// Whether letters wait to be collected.
+  /// The number of values in the letters that wait to be collected.
+  [[nodiscard]] std::int64_t unheard_values() const;
+  /// Whether any letter does.
   [[nodiscard]] bool has_backlog() const;
 
   /// On the primary: the letters that have come, with their senders.
@@ -73,7 +83,7 @@ class Post {
  private:
   class State;
 
-  bool send_bytes(Topic topic, std::string body, std::string last_resort);
+  bool send_bytes(Topic topic, std::string body, IfUnheard if_unheard);
   std::vector<std::pair<int, std::string>> receive_bytes(Topic topic);
 
   const std::shared_ptr<State> state_;  // Shared with the thread, which may outlive this.

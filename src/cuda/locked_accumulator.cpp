@@ -90,10 +90,10 @@ void LockedAccumulator::step(Stamp next, std::optional<Stream> stream) {
   if (stream) last_stream_ = *stream;
   knows_stream_ |= stream.has_value();
   if (!knows_stream_ || is_capturing(last_stream_)) return;
+  // Until there is a graph nothing reads the stamp, and its capture brings the current one.
   if (accumulator_->captured()) {
     accumulator_->step(next, last_stream_);
-  } else {  // Until there is a graph nothing reads the stamp, and its capture brings the current
-            // one.
+  } else {
     activity_.mark(last_stream_);
   }
 }

@@ -32,7 +32,7 @@ bool send(Post& post, std::span<const Word> words, const std::string& last_resor
   for (std::size_t first = 0; first < words.size(); first += alerts_per_letter) {
     const auto some = words.subspan(first, std::min(alerts_per_letter, words.size() - first));
     sent &= post.send(Topic::nonfinite, std::vector(some.begin(), some.end()),
-                      first == 0 ? last_resort : "");
+                      {.text = first == 0 ? last_resort : ""});
   }
   return sent;
 }
@@ -86,9 +86,11 @@ void LastWords::speak(Seconds age) {
 
 std::vector<Alert> LastWords::end_window(const Window& window, std::vector<Alert> alerts,
                                          bool alone) {
+  gather();
   {
     const Lock lock(mutex_);
-    if (window.end.order == infinity) ended_ = window.end;
+    // A device that was too late for the window may yet come to its writes.
+    if (window.end.order == infinity && !window.device_lost) ended_ = window.end;
     if (alerts.empty() && streaks_.empty()) return alerts;
     std::map<std::string, int> streaks;
     for (const Alert& alert : alerts) {
@@ -98,7 +100,6 @@ std::vector<Alert> LastWords::end_window(const Window& window, std::vector<Alert
     }
     streaks_ = std::move(streaks);
   }
-  gather();
   const Lock lock(mutex_);
   std::erase_if(waiting_, [&, &alerted = streaks_](const Waiting& one) {
     return precedes(one.sighting.stamp, window.end) && alerted.contains(one.sighting.name);

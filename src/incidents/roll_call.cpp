@@ -15,13 +15,16 @@ constexpr std::size_t max_places = 1024;
 }  // namespace
 
 std::optional<Incident> RollCall::update(SteadyTime now) {
-  read_letters();
+  read_letters(now);
   if (stall_ && is_over()) return end_stall(now);
   if (stall_ && stall_->told) return std::nullopt;
 
   const std::optional<Seconds> limit = shortest_limit();
   const bool all_answered = std::ssize(positions_) == (post_.is_live() ? size_ : 1);
-  if (called_at_ && !all_answered && now - *called_at_ < time_to_answer) return std::nullopt;
+  if (called_at_ && !all_answered &&
+      (now - *called_at_ < time_to_answer || now - answered_at_ < time_between_answers)) {
+    return std::nullopt;
+  }
   if (!limit) {
     called_at_.reset();
     return std::nullopt;
@@ -34,20 +37,21 @@ std::optional<Incident> RollCall::update(SteadyTime now) {
   return someone_is_at_work() ? std::nullopt : pass_verdict(*limit, now);
 }
 
-void RollCall::read_letters() {
+void RollCall::read_letters(SteadyTime now) {
   for (auto& [rank, letter] : post_.receive<PositionLetter>(Topic::position)) {
     if (stall_) {
       const auto stood = stall_->steps.find(rank);
       stall_->some_went_on |= stood != stall_->steps.end() && letter.position.step > stood->second;
     }
     if (letter.roll_call == number_ || letter.position.state == State::stuck || !called_at_) {
-      positions_[rank] = std::move(letter.position);
+      if (positions_.insert_or_assign(rank, std::move(letter.position)).second) answered_at_ = now;
     }
   }
 }
 
 void RollCall::call(SteadyTime now) {
   called_at_ = now;
+  rounds_at_call_ = post_.rounds_made();
   positions_.clear();
   post_.announce([this](Bulletin& bulletin) { number_ = ++bulletin.roll_call; });
 }
@@ -75,7 +79,10 @@ bool RollCall::someone_is_at_work() const {
 
 std::optional<Incident> RollCall::pass_verdict(Seconds limit, SteadyTime now) {
   const SteadyTime began = stall_ ? stall_->began : after(-limit, now);
-  const int size = post_.is_live() ? size_ : 1;
+  // In Python the mail needs the GIL, which this rank's own trainer may hold.
+  const bool were_asked = positions_.size() > 1 || !positions_.contains(0) ||
+                          (post_.is_live() && post_.rounds_made() > rounds_at_call_ + 1);
+  const int size = were_asked ? size_ : 1;
   Stall stall{.verdict = judge(positions_, size, (stall_ ? now - began : limit).count(), hosts_),
               .began = began};
   for (const auto& [rank, position] : positions_) {

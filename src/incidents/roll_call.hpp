@@ -14,8 +14,9 @@ namespace rankmeter::detail {
 /// positions, and passes the verdict unless one of them is at work. For the watch's thread.
 class RollCall {
  public:
-  /// A rank that has not answered by then is silent.
+  /// A rank that has not answered by then is silent, unless answers are still coming in.
   static constexpr Seconds time_to_answer{3};
+  static constexpr Seconds time_between_answers{1};
 
   RollCall(Post& post, int size, const Hosts& hosts) : post_(post), size_(size), hosts_(hosts) {}
 
@@ -32,7 +33,7 @@ class RollCall {
     bool some_went_on = false;
   };
 
-  void read_letters();
+  void read_letters(SteadyTime now);
   /// The lowest limit of the ranks that are stuck, if any is.
   [[nodiscard]] std::optional<Seconds> shortest_limit() const;
   [[nodiscard]] bool someone_is_at_work() const;
@@ -48,6 +49,8 @@ class RollCall {
   std::map<int, Position> positions_;  // Since the last call.
   std::uint64_t number_ = 0;
   std::optional<SteadyTime> called_at_;
+  SteadyTime answered_at_;
+  std::uint64_t rounds_at_call_ = 0;  // The post's.
   std::optional<Stall> stall_;
   std::map<std::string, Seconds> longest_;  // Of the stalls that ended, by their place.
 };

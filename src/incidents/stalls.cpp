@@ -83,7 +83,7 @@ void StallWatch::tell(const Position& position, bool is_new_stall) {
           ? fmt::format("{}. The primary, rank 0 ({}), is silent (stopped, dead or cut off)", own,
                         parts_.hosts.of(0))
           : "";
-  parts_.post.send(Topic::position, PositionLetter{position, roll_call_}, last_resort);
+  parts_.post.send(Topic::position, PositionLetter{position, roll_call_}, {.text = last_resort});
 }
 
 }  // namespace rankmeter::detail

@@ -138,7 +138,9 @@ Verdict judge(const std::map<int, Position>& positions, int size, double seconds
   std::vector<Group> groups = group_ranks(positions);
   assert(!groups.empty());
   const bool one_group = groups.size() == 1;
-  if (silent.empty()) {
+  // Where some step on, ranks do not wait for each other, and one that steps reads no question.
+  const bool blames_silence = !silent.empty() && moving.empty();
+  if (!blames_silence) {
     find_the_guilty(groups);
     if (one_group) groups[0].guilty = size == 1 || !moving.empty();
   }
@@ -146,14 +148,14 @@ Verdict judge(const std::map<int, Position>& positions, int size, double seconds
     return std::tuple(!group.guilty, group.ranks.size(), group.ranks[0]);
   });
 
-  std::vector<int> culprits = silent;
+  std::vector<int> culprits = blames_silence ? silent : std::vector<int>();
   for (const Group& group : groups) {
     if (group.guilty) culprits.insert(culprits.end(), group.ranks.begin(), group.ranks.end());
   }
   std::ranges::sort(culprits);
 
   std::vector<std::string> clauses;
-  if (!silent.empty()) {
+  if (blames_silence) {
     clauses.push_back(clause(silent, false, "silent (stopped, dead or cut off)", hosts));
   }
   const Position& first = *groups.front().position;
@@ -172,21 +174,24 @@ Verdict judge(const std::map<int, Position>& positions, int size, double seconds
       clauses.emplace_back("more ranks are elsewhere");
     }
   }
-  if (!moving.empty()) clauses.push_back(clause(moving, true, "still stepping", hosts));
+  if (!moving.empty()) clauses.push_back(clause(moving, silent.empty(), "still stepping", hosts));
+  if (!silent.empty() && !blames_silence) {
+    clauses.push_back(name_ranks(silent, hosts) + " did not answer");
+  }
 
   // A rank that has closed is at no step, and neither is a silent one.
   const auto stuck = std::ranges::find(groups, State::stuck,
                                        [](const Group& group) { return group.position->state; });
-  const bool has_culprit = silent.empty() && !culprits.empty();
+  const bool has_culprit = !blames_silence && !culprits.empty();
   const Position& at = has_culprit ? positions.at(culprits.front()) : *stuck->position;
   Verdict verdict{.incident =
                       blame("stall", at.state == State::stuck ? at.step : stuck->position->step,
                             culprits, hosts)};
-  if (has_culprit || (one_group && silent.empty())) verdict.incident.name = at.timer;
+  if (has_culprit || (one_group && !blames_silence)) verdict.incident.name = at.timer;
   if (has_culprit) verdict.incident.note = at.note;
   verdict.incident.message = lead(seconds) + printable(fmt::to_string(fmt::join(clauses, "; "))) +
                              note_suffix(verdict.incident.note);
-  if (silent.empty()) {
+  if (!blames_silence) {
     verdict.place = fmt::format("{} {}", fmt::join(verdict.incident.ranks, ","),
                                 at.timer.empty() ? at.frames.own : at.timer);
   }

@@ -41,7 +41,7 @@ void Contact::open_post() {
   parts_.post.open(parts_.peers.open_mailbox());
 }
 
-bool Contact::admits(const Turn& turn) {
+bool Contact::admits(const Turn& turn, bool has_values) {
   turn_ = turn;
   thread_ = std::this_thread::get_id();
   looked_at_ = steady_now();
@@ -62,7 +62,10 @@ bool Contact::admits(const Turn& turn) {
     attend();
     if (turn.role == Role::closing) linger();
   }
-  if (state_ == State::returning && (turn.since >= frontier_ || turn.role != Role::training)) {
+  const bool is_behind = state_ == State::returning && turn.since < frontier_;
+  // Old values must not enter the others' window. The close goes on with an empty one.
+  if (is_behind && has_values) turn_.role = Role::training;
+  if (state_ == State::returning && (!is_behind || turn_.role != Role::training)) {
     // The alerts of the outage must be with the primary before any rank raises or closes.
     if (parts_.peers.rank() != 0) parts_.post.settle(2 * long_wait);
     state_ = State::together;
@@ -104,7 +107,8 @@ void Contact::end_alone() {
 }
 
 void Contact::fail(std::string_view reason) {
-  // A primary that has waited in vain has no time to wait for letters as well.
+  // A primary that was the first to give up is not the late rank, unless it was itself stopped. So
+  // it will not have all ranks' values by mail either.
   const bool told = has_ended(epoch_, parts_.post.bulletin());
   give_up(reason, turn_.role);
   const bool was_stopped = longest_blackout_ >= parts_.limit.timeout() / 2;
@@ -117,7 +121,6 @@ void Contact::part_quietly() {
 }
 
 void Contact::give_up(std::string_view reason, Role role) {
-  parts_.on_loss();
   if (connected_.exchange(false)) {
     lost_epoch_ = epoch_;
     warn_of_loss(reason);
@@ -129,6 +132,7 @@ void Contact::give_up(std::string_view reason, Role role) {
               .note = parts_.note_in(turn_.step + (role == Role::leaving ? 1 : 0))};
   if (absence_.note.empty()) absence_.note = parts_.note_in(turn_.step);
   report_absence(role);
+  parts_.on_loss();  // After the letter, since it may wait for the device.
   state_ = role == Role::training ? State::apart : State::gone;
 }
 
@@ -181,7 +185,7 @@ void Contact::stop_waiting() {
   parts_.post.announce([this](Bulletin& bulletin) { bulletin.alone_until = epoch_ + 1; });
 }
 
-bool Contact::needs_attention() const {
+bool Contact::listen_for_return() {
   if (state_ != State::apart || !parts_.threaded) return false;
   if (!parts_.post.is_open()) return parts_.peers.is_unfinished();
   const Bulletin bulletin = parts_.post.bulletin();

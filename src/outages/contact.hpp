@@ -46,7 +46,9 @@ class Contact {
   void meet();
 
   /// Begins a window, and says whether to reduce it with the others. It may wait for them.
-  bool admits(const Turn& turn);
+  bool admits(const Turn& turn, bool has_values);
+  /// That window. Its role may have become `training`: then it is not the last of the close.
+  [[nodiscard]] const Turn& turn() const { return turn_; }
   /// That has worked.
   void succeed();
   /// That, or a later collective, has failed.
@@ -60,9 +62,10 @@ class Contact {
   /// The header of a window has named a rank that is in an automatic close.
   void expect_to_lose(int rank);
 
-  /// Any thread: whether `attend` has work to do. It must then be called without waiting for a
-  /// flush, since other ranks may wait for this one in their results.
-  [[nodiscard]] bool needs_attention() const;
+  /// Any thread, several times a second. In an outage it keeps the bulletin being read, and says
+  /// whether `attend` has work to do. That must then be called without waiting for a flush, since
+  /// other ranks may wait for this one in their results.
+  [[nodiscard]] bool listen_for_return();
   void attend();
 
   /// Any thread. False from a failure until a window is whole again.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -60,8 +61,10 @@ bool deposit(Post& post, const Turn& turn, const PackedValues& values, std::int6
     bytes += parts.back().items.back().bytes();
   }
   parts.front().parts = static_cast<int>(parts.size());
-  return std::ranges::all_of(parts,
-                             [&](const Part& part) { return post.send(Topic::values, part); });
+  // The count travels in the first part. Without the others, the primary finds the window partial.
+  if (!post.send(Topic::values, parts.front(), {.values = count})) return false;
+  for (const Part& part : std::span(parts).subspan(1)) post.send(Topic::values, part);
+  return true;
 }
 
 void Deposits::update() {

@@ -20,7 +20,7 @@ using PackedValues = std::map<NameKey, Reduction>;
 /// Does what an all-reduce would. `into` may be empty.
 void combine(Reduction& into, const Reduction& other);
 
-/// Mails this rank's part of a window to the primary, and says whether all of it went.
+/// Mails this rank's part of a window to the primary, and says whether it went.
 /// `count` is its number of values, and `intact` says that the device lost none.
 bool deposit(Post& post, const Turn& turn, const PackedValues& values, std::int64_t count,
              bool intact);

@@ -30,7 +30,8 @@ void Reunion::update(const Turn* turn) {
   const Seconds waited = steady_now() - ended_at_;
   const bool all_back = std::ssize(absent_) == size_;
   const Bulletin bulletin = post_.bulletin();
-  if (all_back || waited >= time_to_write) name_the_lost();
+  const bool letters_come = steady_now() - heard_at_ < time_to_write / 4;
+  if (all_back || (waited >= time_to_write && !letters_come)) name_the_lost();
   if (!all_back || bulletin.for_good || waited < pause_before_epoch(epochs_)) return;
   if (turn == nullptr && !post_.is_live()) return;
   absent_.clear();
@@ -55,7 +56,9 @@ void Reunion::admit(int rank, Absence absence) {
     bulletin.for_good |= gone;
     if (absence.role == Role::leaving && rank == first_absent_) bulletin.leaver = rank;
   });
-  if (absent_.emplace(rank, std::move(absence)).second) last_absent_ = rank;
+  if (!absent_.emplace(rank, std::move(absence)).second) return;
+  last_absent_ = rank;
+  heard_at_ = steady_now();
 }
 
 std::vector<int> Reunion::culprits() const {

@@ -50,6 +50,7 @@ class Reunion {
   int first_absent_ RANKMETER_GUARDED_BY(mutex_) = 0;
   int last_absent_ RANKMETER_GUARDED_BY(mutex_) = 0;
   SteadyTime ended_at_ RANKMETER_GUARDED_BY(mutex_);
+  SteadyTime heard_at_ RANKMETER_GUARDED_BY(mutex_);
   bool named_ RANKMETER_GUARDED_BY(mutex_) = false;
   // Of the outage, which spans several epochs if they fail before a window is whole.
   int epochs_ RANKMETER_GUARDED_BY(mutex_) = 0;

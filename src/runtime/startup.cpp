@@ -115,10 +115,9 @@ void check_options(const Options& options, const Communicator* communicator) {
   } else if (const auto launch = find_launch(); launch && launch->size > 1) {
     throw std::runtime_error(fmt::format(
         "{} started this process as rank {} of {}{}, but the logger has no way to reach the "
-        "others, "
-        "and each would act as the primary. Give it a communicator: "
-        "rankmeter::mpi(MPI_COMM_WORLD), "
-        "or one from <rankmeter/torch.hpp>. For a log of this process alone, use rankmeter::self()",
+        "others, and each would act as the primary. Give it a communicator: "
+        "rankmeter::mpi(MPI_COMM_WORLD), or one from <rankmeter/torch.hpp>. For a log of this "
+        "process alone, use rankmeter::self()",
         launch->launcher, launch->rank, launch->size_is_known ? "" : "at least ", launch->size));
   }
 }

@@ -64,6 +64,7 @@ void Watch::finish(Seconds time_for_mail) {
   if (primary && post.bulletin().ended) post.announce([](Bulletin& last) { last.closed = true; });
   post.settle(time_for_mail);
   for (const std::string& text : post.unheard({})) parts_.diagnostics.warn(text);
+  parts_.diagnostics.dropped += post.unheard_values();
 }
 
 void Watch::before_abort() {

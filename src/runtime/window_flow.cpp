@@ -89,7 +89,7 @@ void WindowFlow::close(const Progress& progress, Role role,
 }
 
 void WindowFlow::attend() {
-  if (!parts_.exchange.contact().needs_attention() || attending_.exchange(true)) return;
+  if (!parts_.exchange.contact().listen_for_return() || attending_.exchange(true)) return;
   background_.push([this] {
     failure_of([&] { parts_.exchange.contact().attend(); });
     attending_ = false;

@@ -68,7 +68,7 @@ ReducedWindow Exchange::run(Window& window) {
     const bool whole = parts_.peers.size() == 1 || std::ranges::none_of(local.rows(), is_reduced);
     return run_alone(window, local, {.whole = whole});
   }
-  if (contact_.admits(turn_of(window))) {
+  if (contact_.admits(turn_of(window), !local.rows().empty() || !local.histograms().empty())) {
     try {
       ReducedWindow reduced = run_together(window, local);
       contact_.succeed();
@@ -80,6 +80,7 @@ ReducedWindow Exchange::run(Window& window) {
       all_was_flushed ? contact_.part_quietly() : contact_.fail(error.what());
     }
   }
+  window.role = contact_.turn().role;
   const bool primary = parts_.peers.rank() == 0;
   if (!primary) leave_deposit(window, local);
   contact_.end_alone();

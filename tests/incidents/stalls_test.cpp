@@ -41,8 +41,11 @@ class Stalls : public ::testing::Test {
     let_them_look();
   }
   void let_them_look() {
-    until(
-        [&, enough = clock.reads() + 4 * std::ssize(logs) + 4] { return clock.reads() >= enough; });
+    auto before = clock.reads_by_thread();
+    const auto has_looked = [&](const auto& now) { return now.second >= before[now.first] + 4; };
+    until([&] {
+      return std::ranges::count_if(clock.reads_by_thread(), has_looked) == std::ssize(logs);
+    });
   }
   /// For a verdict that must not come. It cannot come too late for the test, only too early.
   void expect_no_more_than(std::size_t stalls) {
@@ -112,6 +115,18 @@ TEST_F(Stalls, TheOthersSaySoWhenThePrimaryIsSilent) {
   job->set_link(0, ThreadRanks::Link::up);
 }
 
+TEST_F(Stalls, APrimaryWhoseMailDoesNotMoveBlamesNoOtherRank) {
+  open(3);
+  job->set_link(0, ThreadRanks::Link::down);
+  pass(120);
+  until([&] {
+    if (sink->incidents().empty()) pass(1);
+    return !sink->incidents().empty();
+  });
+  EXPECT_THAT(sink->await("stall").ranks, ElementsAre(0));
+  job->set_link(0, ThreadRanks::Link::up);
+}
+
 TEST_F(Stalls, OneRanksPauseOrValidationIsNoneUntilItEnds) {
   open(2);
   logs[1]->progress({.paused = true});
@@ -156,10 +171,14 @@ TEST_F(Stalls, TheDefaultIsTenUsualStepsWhereThoseAreLong) {
 }
 
 TEST_F(Stalls, ARankThatTheOthersLeaveBehindIsNamed) {
-  open(2, {.stall_after = Seconds(5)});
-  pass(4);
-  for (int later = 2; later < 10; ++later) logs[0]->step(later);
-  pass(1);
+  open(3, {.stall_after = Seconds(5)});
+  // Rank 2 never stands still for long enough to read the primary's question.
+  until([&] {
+    ++step;
+    for (const int rank : {0, 2}) logs[rank]->step(step);
+    pass(1);
+    return !sink->incidents().empty();
+  });
   const Incident stall = sink->await("stall");
   EXPECT_THAT(stall.ranks, ElementsAre(1));
   EXPECT_THAT(stall.message, HasSubstr("still stepping"));

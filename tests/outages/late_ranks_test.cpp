@@ -122,13 +122,16 @@ TEST_F(LateRanks, AllRaiseAtOneStepForTheNanOfAPartialWindow) {
     std::int64_t& step = raised_at.at(rank);
     try {
       while (true) {
-        log.write("loss", rank == 1 && step == 1 ? NAN : 1);
-        log.flush(++step);
+        log.write("loss", rank == 1 && step == 0 ? NAN : 1);
+        const Flush flush = log.flush(++step);
+        if (step == 1 && rank != 0) {
+          EXPECT_TRUE(flush.result().partial);
+        }
         together.arrive_and_wait();
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
       }
     } catch (const NonFiniteError& error) {
-      EXPECT_EQ(std::pair(error.alerts().at(0).step, error.alerts().at(0).rank), std::pair(2L, 1));
+      EXPECT_EQ(std::pair(error.alerts().at(0).step, error.alerts().at(0).rank), std::pair(1L, 1));
     }
     log.close();
   });
@@ -219,6 +222,29 @@ TEST_F(LateRanks, OneThatCatchesUpIsWaitedForPastTheTimeout) {
     EXPECT_EQ(train(log, 11).result()["tokens"].value, 300);
     log.close();
   });
+}
+
+TEST_F(LateRanks, OneThatComesBackOnlyToCloseAddsNoOldValueToALaterWindow) {
+  std::latch ran_ahead(size - 1);
+  std::latch closed(1);
+  job.run([&](int rank) {
+    Logger log = open(rank);
+    if (rank == 2) {
+      log.write("old", 1);
+      be_late(rank);
+      ran_ahead.wait();
+    } else {
+      for (const int step : {1, 2}) (void)train(log, step).result();
+      ran_ahead.count_down();
+      until([&] { return job.epoch_of(rank) == 1 || closed.try_wait(); });
+      (void)train(log, 3).result();
+    }
+    log.close();
+    if (rank != 2) return;
+    closed.count_down();
+    EXPECT_EQ(log.health().dropped, 1);
+  });
+  for (const Report& report : sink->reports()) EXPECT_FALSE(report.contains("old"));
 }
 
 TEST_F(LateRanks, OneThatIsLateForTheVeryFirstFlushOfAMeterIsCountedToo) {

@@ -54,9 +54,9 @@ def test_a_trainer_that_keeps_the_gil_is_reported_all_the_same(tmp_path):
         import ctypes, rankmeter
         log = rankmeter.Logger({str(tmp_path)!r}, stall_after=0.5)
         log.step(1)
-        ctypes.PyDLL(None).system(b"until grep -q stall {tmp_path}/metrics.jsonl; do sleep 0.1; done")
+        ctypes.PyDLL(None).system(b"until grep -q stall metrics.jsonl; do sleep 0.1; done")
     """
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=PATIENCE)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=PATIENCE)
     assert "holding the GIL" in rankmeter.read(tmp_path).incidents[0]["message"]
 
 

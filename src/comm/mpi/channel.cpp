@@ -29,8 +29,8 @@ Transfer& Transfer::operator=(Transfer&& other) noexcept {
 }
 
 Transfer::~Transfer() {
-  if (request_ != MPI_REQUEST_NULL) [[maybe_unused]]
-    const auto* abandoned = bytes_.release();
+  if (request_ == MPI_REQUEST_NULL) return;
+  [[maybe_unused]] const auto* abandoned = bytes_.release();
 }
 
 void Transfer::swap(Transfer& other) noexcept {

@@ -1,6 +1,8 @@
 // The `Reducer` that all-reduces a window through NCCL, on the stream of its flush.
 #include "window/reducer.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <atomic>
 #include <cassert>
@@ -71,8 +73,13 @@ class NcclReducer final : public Reducer {
       fell_back_ = true;
       return host_->reduce(window, local);
     }
-    if (window.device_lost || !window.device.reduced)
-      throw TransportError("this rank's GPU failed");
+    if (window.device_lost || !window.device.reduced) {
+      throw TransportError(fmt::format(
+          "the GPU of rank {} {}", parts_.peers.rank(),
+          parts_.device.failed()
+              ? "failed"
+              : "did not answer, most likely behind a collective that waits for another rank"));
+    }
     return await(*window.device.reduced, parts_.peer_limit, nccl_and_peers);
   }
 

@@ -12,7 +12,6 @@ import rankmeter
 
 if "TORCHELASTIC_RUN_ID" in os.environ:
     import torch.distributed as dist
-
     from torch.testing._internal.distributed import fake_pg  # noqa: F401  Registers the back end.
 
     store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
