@@ -169,7 +169,15 @@ class LinkCommunicator final : public Communicator {
 
   bool poll() {
     const WithGil gil;
-    if (!call("poll").is(Py_True)) return false;
+    try {
+      if (!call("poll").is(Py_True)) return false;
+    } catch (const std::runtime_error& error) {
+      // A link says in such an error what has failed, and that goes into a sentence.
+      constexpr std::string_view type = "RuntimeError: ";
+      const std::string_view text = error.what();
+      throw detail::TransportError(
+          std::string(text.substr(text.starts_with(type) ? type.size() : 0)));
+    }
     copy_back(sums_, operands_.sums);
     copy_back(maxima_, operands_.maxima);
     sums_.reset();

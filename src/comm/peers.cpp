@@ -56,7 +56,7 @@ Reduction Peers::all_reduce(Reduction operands) {
     communicator_->start(std::move(operands));
     if (!limit_.wait([&](auto slice) { return communicator_->wait(slice); })) {
       unfinished_ = true;
-      throw TransportError(limit_.lateness("the other ranks"));
+      throw TransportError(limit_.lateness(other_ranks));
     }
     Reduction result = communicator_->finish();
     if (result.sums.size() != sums || result.maxima.size() != maxima) {

@@ -12,6 +12,9 @@
 
 namespace rankmeter::detail {
 
+/// How the error of a collective that has timed out begins.
+inline constexpr std::string_view other_ranks = "the other ranks";
+
 /// Blocking collectives over a communicator, or over one process if that is null. Each throws
 /// `TransportError` on a failure or at the deadline, after which only `resume` or `restart` may
 /// follow. One thread at a time, but for the getters.

@@ -13,8 +13,10 @@
 namespace rankmeter::detail {
 namespace {
 
-/// A name that has been alerted in so many windows in a row is no news in the next.
+/// A name that has been alerted in so many windows in a row is hardly news in the next. A letter
+/// holds few of those, or a run that has diverged would mail every meter of every rank for ever.
 constexpr int max_streak = 3;
+constexpr std::size_t max_repeats = 8;
 constexpr std::size_t max_waiting = 4 * max_sightings;
 constexpr std::size_t max_remembered = 1 << 14;
 constexpr std::size_t alerts_per_letter = 1024;
@@ -46,7 +48,8 @@ void LastWords::gather() {
   for (Sighting& sighting : sightings) {
     parts_.trail.keep(sighting.stamp);
     const auto streak = streaks_.find(sighting.name);
-    const bool is_news = streak == streaks_.end() || streak->second < max_streak;
+    const bool is_news =
+        streak == streaks_.end() || streak->second < max_streak || waiting_.size() < max_repeats;
     if (is_news && precedes(ended_, sighting.stamp) && waiting_.size() < max_waiting) {
       waiting_.push_back({std::move(sighting), steady_now()});
     }

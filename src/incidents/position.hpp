@@ -15,6 +15,9 @@ struct Frames {
   static auto members(auto& self) { return std::tie(self.own, self.library, self.at_prompt); }
 };
 
+/// In place of the frames of a thread that lets nobody read them.
+inline constexpr const char* holding_the_gil = "holding the GIL";
+
 /// Where one rank is.
 struct Position {
   enum class State : std::uint8_t {

@@ -19,6 +19,9 @@ std::optional<Incident> RollCall::update(SteadyTime now) {
   if (stall_ && is_over()) return end_stall(now);
   if (stall_ && stall_->told) return std::nullopt;
 
+  if (called_at_) {
+    for (const int rank : reunion_.gone()) positions_[rank] = {.state = State::closing};
+  }
   const std::optional<Seconds> limit = shortest_limit();
   const bool all_answered = std::ssize(positions_) == (post_.is_live() ? size_ : 1);
   if (called_at_ && !all_answered &&
@@ -43,6 +46,11 @@ void RollCall::read_letters(SteadyTime now) {
       const auto stood = stall_->steps.find(rank);
       stall_->some_went_on |= stood != stall_->steps.end() && letter.position.step > stood->second;
     }
+    // One that has just gone on is ahead of the others' answers, but most likely not of them.
+    const auto known = positions_.find(rank);
+    if (known != positions_.end() && known->second.state == State::active &&
+        letter.position.state == State::active)
+      continue;
     if (letter.roll_call == number_ || letter.position.state == State::stuck || !called_at_) {
       if (positions_.insert_or_assign(rank, std::move(letter.position)).second) answered_at_ = now;
     }
@@ -107,6 +115,7 @@ bool RollCall::is_over() const {
 }
 
 std::optional<Incident> RollCall::end_stall(SteadyTime now) {
+  if (!stall_) return std::nullopt;
   const Stall stall = *std::exchange(stall_, std::nullopt);
   const Seconds lasted = now - stall.began;
   positions_.clear();
@@ -118,7 +127,7 @@ std::optional<Incident> RollCall::end_stall(SteadyTime now) {
   if (!stall.told) return std::nullopt;
   Incident incident = stall.verdict.incident;
   incident.kind = "recovered";
-  incident.message = fmt::format("steps go on again, after a stall of {:.0f} s at step {}",
+  incident.message = fmt::format("the job goes on again, after a stall of {:.0f} s at step {}",
                                  lasted.count(), incident.step);
   return incident;
 }

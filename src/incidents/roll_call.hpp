@@ -7,6 +7,7 @@
 
 #include "incidents/stalls.hpp"
 #include "incidents/verdict.hpp"
+#include "outages/reunion.hpp"
 
 namespace rankmeter::detail {
 
@@ -18,10 +19,13 @@ class RollCall {
   static constexpr Seconds time_to_answer{3};
   static constexpr Seconds time_between_answers{1};
 
-  RollCall(Post& post, int size, const Hosts& hosts) : post_(post), size_(size), hosts_(hosts) {}
+  RollCall(Post& post, Reunion& reunion, int size, const Hosts& hosts)
+      : post_(post), reunion_(reunion), size_(size), hosts_(hosts) {}
 
   /// Acts on the letters that have come. An incident lacks the time.
   std::optional<Incident> update(SteadyTime now);
+  /// The stall is over, if there is one.
+  std::optional<Incident> end_stall(SteadyTime now);
 
  private:
   /// A stall that has been judged, and is not over.
@@ -40,9 +44,8 @@ class RollCall {
   [[nodiscard]] bool is_over() const;
   void call(SteadyTime now);
   std::optional<Incident> pass_verdict(Seconds limit, SteadyTime now);
-  std::optional<Incident> end_stall(SteadyTime now);
-
   Post& post_;
+  Reunion& reunion_;
   const int size_;
   const Hosts& hosts_;
 

@@ -35,6 +35,8 @@ void StallWatch::count_steps(std::int64_t steps, SteadyTime now) {
     if (step_times_.size() == remembered) step_times_.pop_front();
     step_times_.emplace_back(Seconds(now - stepped_at_) / static_cast<double>(steps - steps_));
   }
+  if (std::exchange(others_called_in_step_, false) && now - stepped_at_ < limit() / 2)
+    others_always_call_ = true;
   steps_ = steps;
   stepped_at_ = now;
 }
@@ -46,8 +48,10 @@ void StallWatch::excuse(Seconds time) {
 
 void StallWatch::look(const Pulse& pulse, SteadyTime now) {
   const bool stepped = pulse.steps != steps_;
+  others_called_in_step_ |= pulse.others_called && steps_ > 0;
   if (stepped) count_steps(pulse.steps, now);
-  if (stepped || pulse.called || pulse.paused) {
+  if (stepped || pulse.trainer_called || pulse.paused ||
+      (pulse.others_called && !others_always_call_)) {
     active_at_ = now;
     at_prompt_ = false;
   }
@@ -78,11 +82,11 @@ void StallWatch::tell(const Position& position, bool is_new_stall) {
     if (is_new_stall) parts_.diagnostics.warn(own);
     return;
   }
-  const std::string last_resort =
-      is_new_stall
-          ? fmt::format("{}. The primary, rank 0 ({}), is silent (stopped, dead or cut off)", own,
-                        parts_.hosts.of(0))
-          : "";
+  std::string last_resort = own;
+  if (is_new_stall && position.frames.own != holding_the_gil) {  // Then no letter goes out.
+    last_resort += fmt::format(". The primary, rank 0 ({}), is silent (stopped, dead or cut off)",
+                               parts_.hosts.of(0));
+  }
   parts_.post.send(Topic::position, PositionLetter{position, roll_call_}, {.text = last_resort});
 }
 

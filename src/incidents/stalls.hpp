@@ -15,8 +15,9 @@ namespace rankmeter::detail {
 
 /// What a rank has done since it was last looked at.
 struct Pulse {
-  std::int64_t steps = 0;  ///< Since the start.
-  bool called = false;     ///< Any call that logs.
+  std::int64_t steps = 0;       ///< Since the start.
+  bool trainer_called = false;  ///< The thread that steps has made a call that logs.
+  bool others_called = false;
   bool paused = false;
   bool closing = false;
 };
@@ -63,6 +64,10 @@ class StallWatch {
   std::deque<Seconds> step_times_;
   SteadyTime stepped_at_;
   SteadyTime active_at_;
+  /// Other threads log beside the steps, as one does that samples the system. Their calls are then
+  /// no sign of life, as they are where only a validation makes them.
+  bool others_always_call_ = false;
+  bool others_called_in_step_ = false;
   bool at_prompt_ = false;  // It was found there, and has made no call since.
 
   Position::State told_ = Position::State::active;

@@ -8,6 +8,16 @@
 #include "base/text.hpp"
 
 namespace rankmeter::detail {
+namespace {
+
+std::string why_lost(const OutageNews& news) {
+  const std::string they = news.ranks.size() == 1 ? "it" : "they";
+  if (news.left) return they + " left without a call to close, by an exception or at exit";
+  if (!news.reason.starts_with(other_ranks)) return printable(news.reason);
+  return they + news.reason.substr(other_ranks.size());
+}
+
+}  // namespace
 
 std::string name_ranks(std::span<const int> ranks, const Hosts& hosts) {
   const std::size_t shown = std::min(ranks.size(), max_culprits);
@@ -39,16 +49,15 @@ Incident to_incident(const OutageNews& news, const Hosts& hosts) {
   Incident incident = blame(news.over ? "rejoined" : "lost", news.step, news.ranks, hosts);
   const std::string who = name_ranks(news.ranks, hosts);
   if (news.over) {
-    incident.message = fmt::format("{} rejoined after {:.1f} s: reports are whole from step {} on",
-                                   who, news.lasted.count(), news.step);
+    incident.message =
+        fmt::format("{} rejoined after {:.1f} s{}", who, news.lasted.count(),
+                    news.at_close ? ", in time for the close"
+                                  : fmt::format(": reports are whole from step {} on", news.step));
   } else {
     incident.note = news.note;
     incident.message = fmt::format(
         "lost {} at step {}: {}. Reports that lack a rank's values are marked partial{}", who,
-        news.step,
-        news.left ? "it left without a call to close, by an exception or at exit"
-                  : printable(news.reason),
-        note_suffix(news.note));
+        news.step, why_lost(news), note_suffix(news.note));
   }
   return incident;
 }

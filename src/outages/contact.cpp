@@ -74,7 +74,9 @@ bool Contact::admits(const Turn& turn, bool has_values) {
 }
 
 void Contact::linger() {
-  const SteadyTime deadline = after(last_chance);
+  // A NaN that is held back would otherwise be raised by its own rank alone.
+  const SteadyTime deadline =
+      after(parts_.raises ? std::max(parts_.limit.timeout(), 5 * last_chance) : last_chance);
   while (state_ == State::apart && may_rejoin() && steady_now() < deadline) {
     std::this_thread::sleep_for(20ms);
     parts_.threaded ? parts_.post.listen() : parts_.post.refresh(long_wait);
@@ -85,7 +87,7 @@ void Contact::linger() {
 void Contact::succeed() {
   ended_ = turn_.id();
   if (!connected_.exchange(true) && parts_.peers.rank() == 0) {
-    parts_.reunion.end_outage(turn_.step);
+    parts_.reunion.end_outage(turn_);
   }
 }
 
@@ -127,6 +129,7 @@ void Contact::give_up(std::string_view reason, Role role) {
   }
   const Seconds half = parts_.limit.timeout() / 2;
   absence_ = {.late = parts_.limit.now() - turn_began_ < half || longest_blackout_ >= half,
+              .broke = reason != called_off && !parts_.peers.is_unfinished(),
               .reason = std::string(reason == called_off ? "" : reason),
               // One that leaves was most likely in the step after its last.
               .note = parts_.note_in(turn_.step + (role == Role::leaving ? 1 : 0))};

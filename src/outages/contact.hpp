@@ -36,6 +36,7 @@ class Contact {
     Reunion& reunion;  ///< Used on the primary.
     Diagnostics& diagnostics;
     bool threaded;
+    bool raises;
     std::function<std::string(std::int64_t step)> note_in;
     std::function<void()> on_loss;    ///< Whatever still waits for other ranks must be set free.
     std::function<void()> on_return;  ///< What was agreed on may differ between the ranks.

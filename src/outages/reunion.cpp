@@ -45,6 +45,7 @@ void Reunion::update(const Turn* turn) {
 void Reunion::admit(int rank, Absence absence) {
   const bool gone = absence.role != Role::training;
   if (absence.epoch != post_.bulletin().epoch && !gone) return;
+  if (gone) gone_.insert(rank);
   if (absent_.empty()) {
     first_absent_ = rank;
     ended_at_ = steady_now();
@@ -62,25 +63,36 @@ void Reunion::admit(int rank, Absence absence) {
 }
 
 std::vector<int> Reunion::culprits() const {
-  // Those that follow a leaver in, after the same exception or at the same exit, are not its cause.
-  if (absent_.at(first_absent_).role == Role::leaving) return {first_absent_};
   std::vector<int> missing;
+  std::vector<int> leavers;
   std::vector<int> late;
   for (int rank = 0; rank < size_; ++rank) {
     const auto found = absent_.find(rank);
     if (found == absent_.end()) {
       missing.push_back(rank);
+    } else if (found->second.role == Role::leaving) {
+      leavers.push_back(rank);
     } else if (found->second.late) {
       late.push_back(rank);
     }
   }
+  // The others may be missing because they wait for a leaver. But when a rank dies, the trainer's
+  // own collective throws on all others, and they leave because of it.
+  const Absence& first = absent_.at(first_absent_);
+  if (first.role == Role::leaving &&
+      (missing.empty() || (!first.broke && leavers.size() <= missing.size()))) {
+    return missing.empty() ? std::vector{first_absent_} : leavers;
+  }
   if (!missing.empty()) return missing;
   // If the first one had not waited long, its transport failed, and the others only came upon that.
-  if (absent_.at(first_absent_).late) return {first_absent_};
+  if (first.late) return {first_absent_};
   return late.empty() ? std::vector{last_absent_} : late;
 }
 
 void Reunion::name_the_lost() {
+  // Ranks that have closed before the primary have left their values with it, so none is lacking.
+  const bool all_others_are_gone = std::ssize(gone_) - (gone_.contains(0) ? 1 : 0) == size_ - 1;
+  if (all_others_are_gone && post_.bulletin().alone_until == 0) return;
   if (std::exchange(named_, true)) return;
   std::vector<int> ranks = culprits();
   // An epoch that fails while all ranks are there adds nothing to what was told.
@@ -93,20 +105,28 @@ void Reunion::name_the_lost() {
   const auto culprit = absent_.find(ranks.front());
   news_.push_back({.step = first.step,
                    .ranks = std::move(ranks),
-                   .left = first.role == Role::leaving,
+                   .left = culprit != absent_.end() && culprit->second.role == Role::leaving,
                    .reason = witness != absent_.end() ? witness->second.reason : "",
                    .note = culprit != absent_.end() ? culprit->second.note : ""});
 }
 
-void Reunion::end_outage(std::int64_t step) {
+void Reunion::end_outage(const Turn& turn) {
   const Lock lock(mutex_);
   if (lost_.empty()) return;
   const SteadyTime now = steady_now();
-  news_.push_back(
-      {.over = true, .step = step, .ranks = std::exchange(lost_, {}), .lasted = now - began_});
+  news_.push_back({.over = true,
+                   .at_close = turn.role != Role::training,
+                   .step = turn.step,
+                   .ranks = std::exchange(lost_, {}),
+                   .lasted = now - began_});
   epochs_ = absent_.empty() ? 0 : 1;  // The next outage may have begun meanwhile.
   began_ = now;
   named_ = false;
+}
+
+std::vector<int> Reunion::gone() {
+  const Lock lock(mutex_);
+  return {gone_.begin(), gone_.end()};
 }
 
 std::vector<OutageNews> Reunion::take_news(bool last) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace rankmeter::detail {
 /// The beginning or the end of an outage.
 struct OutageNews {
   bool over = false;
+  bool at_close = false;  ///< No window of training follows.
   std::int64_t step = 0;
   std::vector<int> ranks{};  ///< Those that caused it, ascending.
   bool left = false;         ///< They have left without a call to close.
@@ -31,8 +33,10 @@ class Reunion {
   /// Acts on the letters that have come. `turn` is given by the thread that ends windows. Where no
   /// background thread does that, only such a call opens an epoch.
   void update(const Turn* turn = nullptr);
-  /// All ranks have reduced the window at that step together again.
-  void end_outage(std::int64_t step);
+  /// All ranks have reduced that window together again.
+  void end_outage(const Turn& turn);
+  /// The ranks that have closed or left in an outage.
+  [[nodiscard]] std::vector<int> gone();
   /// What has happened since the last call. With `last`, it waits for no more letters.
   std::vector<OutageNews> take_news(bool last);
 
@@ -57,6 +61,7 @@ class Reunion {
   SteadyTime began_ RANKMETER_GUARDED_BY(mutex_);
   std::vector<int> lost_ RANKMETER_GUARDED_BY(mutex_);
 
+  std::set<int> gone_ RANKMETER_GUARDED_BY(mutex_);
   std::vector<OutageNews> news_ RANKMETER_GUARDED_BY(mutex_);
 };
 

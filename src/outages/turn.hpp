@@ -32,11 +32,13 @@ struct Absence {
   std::int64_t step = 0;
   Role role = Role::training;  ///< Any other means that it will not come back.
   bool late = false;           ///< It was not there for most of the time that the others waited.
+  bool broke = false;          ///< Its transport failed before any wait had run out.
   std::string reason{};        ///< Empty if it only followed another rank.
   std::string note{};
 
   static auto members(auto& self) {
-    return std::tie(self.epoch, self.step, self.role, self.late, self.reason, self.note);
+    return std::tie(self.epoch, self.step, self.role, self.late, self.broke, self.reason,
+                    self.note);
   }
 };
 

@@ -10,6 +10,12 @@ void LifeCycle::move_to(State next) {
   state_.store(next, std::memory_order_release);
 }
 
+void LifeCycle::mark_caller() {
+  const bool is_trainer = pthread_equal(pthread_self(), trail_.trainer()) != 0;
+  std::atomic<bool>& called = is_trainer ? trainer_called_ : others_called_;
+  if (!called.load(std::memory_order_relaxed)) called.store(true, std::memory_order_relaxed);
+}
+
 bool LifeCycle::refuse() {
   if (!forked()) {
     if (state() == State::closed) {

@@ -5,6 +5,7 @@
 
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
+#include "incidents/trail.hpp"
 
 namespace rankmeter::detail {
 
@@ -22,7 +23,8 @@ class LifeCycle {
     orphaned,  ///< In a forked child that has been told that its calls do nothing.
   };
 
-  explicit LifeCycle(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
+  LifeCycle(Diagnostics& diagnostics, const Trail& trail)
+      : diagnostics_(diagnostics), trail_(trail) {}
 
   /// Leads every call that logs. It throws after `close`. It is false, and the call does nothing,
   /// in a forked child and after an automatic close.
@@ -30,13 +32,15 @@ class LifeCycle {
     mark_called();
     return active() || refuse();
   }
-  /// A sign of life. It is read first, so that threads which write do not fight for it.
+  /// A sign of life. Most calls find it given, and only read.
   void mark_called() {
-    if (!called_.load(std::memory_order_relaxed)) called_.store(true, std::memory_order_relaxed);
+    if (!trainer_called_.load(std::memory_order_relaxed)) [[unlikely]]
+      mark_caller();
   }
-  /// Whether there has been one since the last time that this was asked.
-  [[nodiscard]] bool take_called() { return called_.exchange(false, std::memory_order_relaxed); }
-  /// The same, but it neither throws nor warns.
+  /// Whether the thread that steps, or any other, has given one since the last time of asking.
+  [[nodiscard]] bool take_trainer_called() { return trainer_called_.exchange(false); }
+  [[nodiscard]] bool take_others_called() { return others_called_.exchange(false); }
+  /// The same as `accepts`, but it neither throws nor warns.
   [[nodiscard]] bool active() const { return !forked() && state() < State::closed; }
   /// A forked child has none of the threads, and must not touch the parent's files or device.
   [[nodiscard]] bool forked() const { return forks.load(std::memory_order_relaxed) != forks_; }
@@ -46,11 +50,14 @@ class LifeCycle {
 
  private:
   bool refuse();
+  void mark_caller();
 
   const unsigned forks_ = watch_forks();
   std::atomic<State> state_ = State::open;
-  std::atomic<bool> called_ = false;
+  std::atomic<bool> trainer_called_ = false;
+  std::atomic<bool> others_called_ = false;
   Diagnostics& diagnostics_;
+  const Trail& trail_;
 };
 
 }  // namespace rankmeter::detail

@@ -18,7 +18,9 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       threaded(!communicator || communicator->size() == 1 || communicator->allows_threads()),
       diagnostics(std::make_shared<Diagnostics>(
           std::bind_front(backends.print_warning, communicator ? communicator->rank() : 0))),
-      life(*diagnostics),
+      trail(options.resume_step ? std::min(*options.resume_step, max_step) + 1
+                                : pacing.counting.first_step),
+      life(*diagnostics, trail),
       peer_limit(options.timeout, backends.clock.peer_timeouts),
       device_limit(options.timeout),
       peers(communicator, peer_limit),
@@ -30,14 +32,13 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       meters(peers.rank() == 0, device),
       recorder(meters, device),
       histograms(peers.rank() == 0, device, recorder, *diagnostics),
-      trail(options.resume_step ? std::min(*options.resume_step, max_step) + 1
-                                : pacing.counting.first_step),
       timers(trail),
       last_words({peers.rank(), peers.size(), trail, post, hosts, *diagnostics,
                   [this] { return take_sightings(); }}),
       detectors({peers.rank(), peers.size(), hosts, trail}, options),
       exchange({peers, peer_limit, device_limit, hosts, post, reunion, deposits, names, meters,
-                device, *diagnostics, detectors, threaded}),
+                device, *diagnostics, detectors, threaded,
+                options.on_nonfinite == OnNonfinite::raise}),
       outlets({backends, peers, exchange, trail, device_limit, device, diagnostics},
               options.timeout),
       flow({backends.clock, device_limit, device, meters, recorder, histograms, trail, exchange,

@@ -25,6 +25,7 @@ class Runtime {
   const presets::Pacing pacing;
   const bool threaded;  ///< The communicator allows a background thread.
   const std::shared_ptr<Diagnostics> diagnostics;
+  Trail trail;
   LifeCycle life;
   WaitLimit peer_limit;
   WaitLimit device_limit;
@@ -39,7 +40,6 @@ class Runtime {
   Recorder recorder;
   HistogramQueue histograms;
 
-  Trail trail;
   OpenTimers timers;
   LastWords last_words;
 

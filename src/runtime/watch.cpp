@@ -25,7 +25,7 @@ Watch::Watch(Parts parts, const Options& options)
       stalls_({parts_.peers.rank(), parts_.post, parts_.hosts, parts_.diagnostics,
                std::bind_front(&Watch::locate, this)},
               options, parts_.backends.clock.stalls()),
-      roll_call_(parts_.post, parts_.peers.size(), parts_.hosts) {}
+      roll_call_(parts_.post, parts_.reunion, parts_.peers.size(), parts_.hosts) {}
 
 void Watch::start() {
   running_ = true;
@@ -76,16 +76,15 @@ void Watch::before_abort() {
 void Watch::look(bool last) {
   parts_.last_words.gather();
   parts_.last_words.speak(last ? Seconds::zero() : LastWords::patience);
-  if (!last) {
-    const Seconds gap = steady_now() - looked_at_;
-    if (gap > 10 * period) stalls_.excuse(gap);
-    stalls_.look({.steps = parts_.trail.steps(),
-                  .called = parts_.life.take_called(),
-                  .paused = paused_,
-                  .closing = !parts_.life.active()},
-                 parts_.backends.clock.stalls());
-    looked_at_ = steady_now();
-  }
+  const Seconds gap = steady_now() - looked_at_;
+  if (gap > 10 * period) stalls_.excuse(gap);
+  stalls_.look({.steps = parts_.trail.steps(),
+                .trainer_called = parts_.life.take_trainer_called(),
+                .others_called = parts_.life.take_others_called(),
+                .paused = paused_,
+                .closing = last || !parts_.life.active()},
+               parts_.backends.clock.stalls());
+  looked_at_ = steady_now();
   if (parts_.peers.rank() == 0) read_mail(last);
   if (parts_.post.is_live()) {
     for (const std::string& text : parts_.post.unheard(time_to_collect)) {
@@ -98,9 +97,12 @@ void Watch::look(bool last) {
 void Watch::read_mail(bool last) {
   Outlets& outlets = parts_.outlets;
   outlets.tell(parts_.last_words.hear());
-  if (auto incident = roll_call_.update(parts_.backends.clock.stalls())) {
-    outlets.tell(std::move(*incident));
-  }
+  const SteadyTime now = parts_.backends.clock.stalls();
+  const bool all_have_closed =
+      last && parts_.life.state() == LifeCycle::State::closed && !parts_.post.bulletin().ended;
+  std::optional<Incident> stall =
+      all_have_closed ? roll_call_.end_stall(now) : roll_call_.update(now);
+  if (stall) outlets.tell(std::move(*stall));
   parts_.deposits.update();
   parts_.reunion.update();
   for (const OutageNews& news : parts_.reunion.take_news(last)) {
@@ -131,7 +133,7 @@ Position Watch::locate(bool with_frames) {
       answer->set_value(std::move(frames));
     });
   }
-  position.frames = answered(time_for_frames) ? frames_.get() : Frames{.own = "holding the GIL"};
+  position.frames = answered(time_for_frames) ? frames_.get() : Frames{.own = holding_the_gil};
   return position;
 }
 

@@ -33,7 +33,7 @@ Exchange::Exchange(const Parts& parts)
     : parts_(parts),
       reducer_(host_reducer(reducer_parts())),
       contact_({parts.peers, parts.peer_limit, parts.hosts, parts.post, parts.reunion,
-                parts.diagnostics, parts.threaded,
+                parts.diagnostics, parts.threaded, parts.raises,
                 std::bind_front(&Examiner::note_in, &parts.examiner),
                 [this] { reducer_->disconnect(); },
                 [this] {
@@ -226,9 +226,10 @@ Deposit Exchange::collect_deposit(const Turn& turn) {
   }
   // A curve of now these ranks and now those would mislead. But the last window has no other
   // chance.
-  if (deposits.is_complete(turn.since) || is_last) return deposits.take(turn.since);
+  const bool complete = deposits.is_complete(turn.since);
+  if (!complete) contact_.stop_waiting();
+  if (complete || is_last) return deposits.take(turn.since);
   deposits.drop_through(turn.since);
-  contact_.stop_waiting();
   return {};
 }
 

@@ -50,6 +50,7 @@ class Exchange {
     Diagnostics& diagnostics;
     Examiner& examiner;
     bool threaded;
+    bool raises;
   };
   explicit Exchange(const Parts& parts);
 

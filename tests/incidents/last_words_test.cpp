@@ -80,6 +80,17 @@ TEST_F(LastWords, TheNoteIsTheOneInForceAtTheWriteHoweverLongTheWindow) {
   EXPECT_THAT(notes, ElementsAre("first", "first", std::string(1023, 'x'), ""));
 }
 
+TEST_F(LastWords, AMeterThatIsBadInEveryWindowIsStillToldOf) {
+  ThreadRanks job(1);
+  Logger log = job.open(0, {.sinks = {sink}});
+  for (int step = 1; step <= 6; ++step) {
+    log.write("norm", HUGE_VAL);
+    if (step < 6) (void)log.flush(step).result();
+  }
+  until([&] { return std::ranges::count(sink->incidents(), 6, &Incident::step) == 1; });
+  EXPECT_EQ(sink->incidents().back().name, "norm");
+}
+
 TEST_F(LastWords, AHistogramsNanIsToldToo) {
   ThreadRanks job(1);
   Logger log = job.open(0, {.sinks = {sink}});

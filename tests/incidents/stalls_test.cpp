@@ -23,7 +23,8 @@ class Stalls : public ::testing::Test {
     job->run([&](int rank) { logs.at(rank) = job->open(rank, options); });
     all_step();
   }
-  void TearDown() override {
+  void TearDown() override { close(); }
+  void close() {
     job->run([&](int rank) { logs.at(rank)->close(); });
   }
 
@@ -158,6 +159,27 @@ TEST_F(Stalls, ACheckpointThatAlwaysTakesLongIsToldOnceUnlessItHangs) {
   expect_no_more_than(1);
   pass(400);
   EXPECT_EQ(sink->await("stall", 1).name, "checkpoint");
+}
+
+TEST_F(Stalls, AThreadThatAlwaysWritesHidesNone) {
+  open(1);
+  const auto sample = [&] { std::jthread([&] { logs[0]->write("cpu", 1); }).join(); };
+  let_them_look();
+  sample();
+  let_them_look();
+  all_step();
+  pass(100);
+  sample();
+  pass(20);
+  EXPECT_THAT(sink->await("stall").ranks, ElementsAre(0));
+}
+
+TEST_F(Stalls, OneThatEndsInTheCloseIsOver) {
+  open(2);
+  pass(120);
+  sink->await("stall");
+  close();
+  EXPECT_EQ(sink->incidents("recovered").size(), 1U);
 }
 
 TEST_F(Stalls, TheDefaultIsTenUsualStepsWhereThoseAreLong) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <latch>
 
+#include "outages/reunion.hpp"
 #include "runtime/per_meter_logging.hpp"
 #include "support/live_sink.hpp"
 #include "support/manual_clock.hpp"
@@ -173,6 +174,7 @@ TEST_F(LateRanks, APrimaryThatEvaluatesPastTheTimeoutKeepsTheOthersLastWindow) {
     if (rank != 0) closed.count_down();
     EXPECT_EQ(log.health().dropped, 0);
   });
+  EXPECT_THAT(sink->incidents(), ElementsAre());
   const Report last = sink->reports().at(1);
   EXPECT_FALSE(last.partial);
   EXPECT_EQ(
@@ -280,6 +282,17 @@ TEST_F(LateRanks, ADeadOneIsNamedAndHoldsNobodyUp) {
   });
   EXPECT_THAT(sink->await("lost").message, HasSubstr("within the timeout of 100 s"));
   EXPECT_EQ(sink->reports().size(), 1000U);
+}
+
+TEST(DeadRanks, AreNamedAndNotThoseThatLeaveBecauseOfThem) {
+  detail::Post post(0, true);
+  detail::Reunion reunion(post, 2);
+  post.send(detail::Topic::absence, detail::Absence{.role = detail::Role::leaving, .broke = true});
+  post.announce([](detail::Bulletin& bulletin) { bulletin.alone_until = 1; });
+  reunion.update();
+  const detail::OutageNews lost = reunion.take_news(true).at(0);
+  EXPECT_THAT(lost.ranks, ElementsAre(1));
+  EXPECT_FALSE(lost.left);
 }
 
 TEST(HealthyRanks, PostNoLetter) {
