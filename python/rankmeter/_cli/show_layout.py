@@ -160,7 +160,9 @@ def _incident_lines(incidents: list[Row], style: Style) -> list[str]:
     for incident in listed:
         to_come[incident["kind"]] -= 1
         if to_come[incident["kind"]] < _MAX_OF_A_KIND:
-            lines.append(printable("{kind} at step {step}: {message}".format_map(incident)))
+            when = f" at step {incident['step']}"
+            lead = incident["kind"] + ("" if when in incident["message"] else when)
+            lines.append(printable(f"{lead}: {incident['message']}"))
     if len(lines) < len(listed):
         lines.append(f"and {len(listed) - len(lines)} earlier; metrics.jsonl has all")
     return _titled("Incidents", lines, style)
