@@ -64,10 +64,10 @@ def test_alerts_name_the_first_step_the_rank_and_its_host(run):
         for step in STEPS
         for alert in [
             ("nan_once", step - 1, 1, 1, 0),
-            ("h/all_nan", step, 2, 2, 0),
-            ("h/inf", step, 2, 0, 1),
-            ("h/some_nan", step, 2, 1, 0),
             ("nan_on_primary", step, 0, 1, 0),
+            ("h/all_nan", step, 2, 2, 0),
+            ("h/some_nan", step, 2, 1, 0),
+            ("h/inf", step, 2, 0, 1),
             ("only_inf", step, 3, 0, 1),
         ]
     ]
