@@ -89,6 +89,7 @@ class Post::State {
   const int rank;
   const bool threaded;
   std::atomic<bool> opened = false;
+  std::atomic<bool> has_none = false;
   std::atomic<std::uint64_t> rounds_made = 0;
   Worker thread{"rankmeter-post"};
 
@@ -189,8 +190,11 @@ class Post::State {
 Post::Post(int rank, bool threaded) : state_(std::make_shared<State>(rank, threaded)) {}
 
 void Post::open(std::shared_ptr<Mailbox> mailbox) {
-  if (!mailbox) return;
   State& state = *state_;
+  if (!mailbox) {
+    state.has_none = true;
+    return;
+  }
   {
     const Lock lock(state.mutex);
     state.mailbox = std::move(mailbox);
@@ -202,6 +206,8 @@ void Post::open(std::shared_ptr<Mailbox> mailbox) {
 bool Post::is_open() const { return state_->opened; }
 
 bool Post::is_live() const { return state_->threaded && state_->opened; }
+
+bool Post::is_to_come() const { return state_->threaded && !state_->opened && !state_->has_none; }
 
 std::uint64_t Post::rounds_made() const { return state_->rounds_made; }
 

@@ -38,6 +38,8 @@ class Post {
   [[nodiscard]] bool is_open() const;
   /// Whether it is open, and letters move while the trainer hangs.
   [[nodiscard]] bool is_live() const;
+  /// Whether it has yet to be opened, and may then be live.
+  [[nodiscard]] bool is_to_come() const;
   /// Grows each time that the mailbox's calls have returned without a failure.
   [[nodiscard]] std::uint64_t rounds_made() const;
   /// Leaves a thread that is stuck in the mailbox behind.

@@ -57,6 +57,8 @@ void LastWords::gather() {
 }
 
 void LastWords::speak(Seconds age) {
+  // Ranks that flush each meter by itself have no mail until their first flush.
+  if (parts_.rank != 0 && parts_.post.is_to_come() && age > Seconds::zero()) return;
   std::vector<Waiting> due;
   {
     const Lock lock(mutex_);

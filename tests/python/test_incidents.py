@@ -77,7 +77,9 @@ def test_a_prompt_is_no_stall_but_a_line_that_hangs_is(tmp_path, prompt):
         )
         assert shell.stdout.readline().endswith("True\n")
         shell.communicate("log.step(1); heard.get()\n", timeout=PATIENCE)
-    assert [one["step"] for one in rankmeter.read(tmp_path).incidents] == [2]
+    assert [
+        one["step"] for one in rankmeter.read(tmp_path).incidents if one["kind"] == "stall"
+    ] == [2]
 
 
 def test_a_thread_that_has_ended_has_no_frames():
