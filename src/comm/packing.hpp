@@ -1,7 +1,6 @@
 // Values as bytes, for other ranks of the same job, which share a byte order.
 #pragma once
 
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -55,7 +54,7 @@ template <typename T>
 void read(std::string_view& bytes, T& value) {
   if constexpr (Number<T>) {
     require(bytes.size() >= sizeof value);
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
   } else if constexpr (Sequence<T>) {
     std::size_t size = 0;

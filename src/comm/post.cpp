@@ -167,7 +167,8 @@ class Post::State {
       listens = steady_now() < listen_until || !backlog.empty();
       std::size_t bytes = 0;
       for (const Letter& letter : backlog) {
-        if (posted_ > 0 || (bytes += letter.bytes()) > max_letter_bytes) break;
+        bytes += letter.bytes();
+        if (posted_ > 0 || bytes > max_letter_bytes) break;
         envelope.letters.push_back(letter);
       }
     }

@@ -106,7 +106,8 @@ std::vector<Alert> LastWords::end_window(const Window& window, std::vector<Alert
     streaks_ = std::move(streaks);
   }
   const Lock lock(mutex_);
-  std::erase_if(waiting_, [&, &alerted = streaks_](const Waiting& one) {
+  const std::map<std::string, int>& alerted = streaks_;
+  std::erase_if(waiting_, [&](const Waiting& one) {
     return precedes(one.sighting.stamp, window.end) && alerted.contains(one.sighting.name);
   });
   if (!window.number) return alerts;

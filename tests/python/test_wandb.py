@@ -26,7 +26,7 @@ run = wandb.init()
 def logger(**options):
     return rankmeter.Logger(every=1, console=False, sinks=[WandbSink(run)], **options)
 
-with logger() as log:
+with logger(resume_step=198) as log:
     log.hparams({{"optimizer": {{"lr": 0.1}}}})
     log.histogram("weights", numpy.geomspace(1e-9, 1e9, 1000) * numpy.resize([1, -1], 1000), 199)
     log.image("sample", numpy.zeros((3, 4, 5), numpy.uint8), 199)

@@ -90,8 +90,10 @@ def test_a_thousand_alerts_are_all_in_the_files_and_few_on_the_console(tmp_path)
         trainer.report(2, {f"effect{i}": math.nan for i in range(999)})
     assert len(readers.json_lines(tmp_path / "alerts.jsonl")) == 1000
     assert readers.text(tmp_path)["rankmeter/alerts"][0][1].count("\n") == 1000
-    assert len(trainer.warnings) == 6
-    assert "meter zcause" in trainer.warnings[0]
+    # A window that takes long to write is also told of before it ends.
+    alerts = [line for line in trainer.warnings if "so far in this window" not in line]
+    assert len(alerts) == 6
+    assert "meter zcause" in alerts[0]
 
 
 def test_values_outside_float32_get_no_point_but_stay_in_json(tmp_path):
@@ -245,5 +247,5 @@ def test_numbers_are_written_the_same_under_a_german_locale(tmp_path):
     (report,) = readers.reports(tmp_path / "run")
     assert (report["step"], report["meters"]["a"]["value"]) == (12345, 1234.5)
     assert re.search(r"step 12345/20000 .* a 1234\.5", trainer.console[0])
-    assert "step 12345 " in trainer.warnings[0]
+    assert any("step 12345 " in line for line in trainer.warnings)
     assert readers.scalars(tmp_path / "run") == {"a": [(12345, 1234.5)]}
