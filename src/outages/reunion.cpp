@@ -52,10 +52,11 @@ void Reunion::admit(int rank, Absence absence) {
     named_ = false;
     if (epochs_++ == 0) began_ = ended_at_;
   }
+  const bool left_first = absence.role == Role::leaving && rank == first_absent_;
   post_.announce([&](Bulletin& bulletin) {
     bulletin.ended = true;
     bulletin.for_good |= gone;
-    if (absence.role == Role::leaving && rank == first_absent_) bulletin.leaver = rank;
+    if (left_first) bulletin.leaver = rank;
   });
   if (!absent_.emplace(rank, std::move(absence)).second) return;
   last_absent_ = rank;

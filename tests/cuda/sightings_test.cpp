@@ -89,6 +89,7 @@ TEST_F(Sightings, ReplaysNeverReachTheNextWritesOrderAndTheLastStillWins) {
 
 TEST_F(Sightings, OnlyTheFirstAreKeptInAWindowOrWhileNobodyTakesThem) {
   std::vector<NamedValue> values;
+  values.reserve(detail::max_sightings + 10);
   for (std::size_t i = 0; i < detail::max_sightings + 10; ++i) {
     values.push_back({meters.get(std::to_string(i)).name, nan});
   }

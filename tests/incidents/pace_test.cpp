@@ -44,9 +44,8 @@ TEST(Pace, UpToHalfOfTheRanksThatAreTwentyPercentSlowAreNamedInFiveWindows) {
   for (const auto& [ranks, slow] : {std::pair(2, 1), {3, 1}, {4, 1}, {4, 2}, {64, 1}, {64, 32}}) {
     for (const int first : {1, 2, 20}) {
       const Outcome outcome =
-          run({.ranks = ranks, .windows = first + 4}, 0.01, [&, slow = slow](int rank, int window) {
-            return rank < slow && window >= first ? 1.2 : 1;
-          });
+          run({.ranks = ranks, .windows = first + 4}, 0.01,
+              [&](int rank, int window) { return rank < slow && window >= first ? 1.2 : 1; });
       ASSERT_EQ(outcome.named.size(), slow) << ranks << " ranks, from " << first;
       for (const auto& [rank, naming] : outcome.named) {
         EXPECT_LT(rank, slow);
@@ -86,9 +85,7 @@ TEST(Pace, AmongFewRanksJitterMayDelayItButNotPreventIt) {
 
 TEST(Pace, TwiceAsSlowIsNamedInThreeWindows) {
   for (const auto& [ranks, slow] : {std::pair(2, 1), {4, 2}, {64, 1}, {64, 32}}) {
-    const auto factor = [slow = slow](int rank, int window) {
-      return rank < slow && window > 20 ? 2 : 1;
-    };
+    const auto factor = [&](int rank, int window) { return rank < slow && window > 20 ? 2 : 1; };
     EXPECT_EQ(run({.ranks = ranks, .windows = 23}, 0.05, factor).named.size(), slow) << ranks;
   }
 }
