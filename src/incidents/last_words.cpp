@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <span>
 #include <tuple>
 
@@ -106,7 +107,8 @@ std::vector<Alert> LastWords::end_window(const Window& window, std::vector<Alert
     streaks_ = std::move(streaks);
   }
   const Lock lock(mutex_);
-  const std::map<std::string, int>& alerted = streaks_;
+  std::set<std::string_view> alerted;
+  for (const Alert& alert : alerts) alerted.insert(alert.meter);
   std::erase_if(waiting_, [&](const Waiting& one) {
     return precedes(one.sighting.stamp, window.end) && alerted.contains(one.sighting.name);
   });
