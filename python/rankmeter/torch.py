@@ -9,6 +9,7 @@ import torch
 
 from ._logger import Logger
 from ._values.shards import is_distributed, local_part
+from ._watching.names import bare, unwrapped
 
 __all__ = ["WeightStats", "log_module", "weight_stats"]
 
@@ -37,7 +38,7 @@ def log_module(
             for all. If false, histograms are merged over the ranks, and the meter is the mean of
             the ranks' own norms.
     """
-    module = _unwrapped(module)
+    module = unwrapped(module)
     shards = _flat_shards(module)
     parameters = dict(module.named_parameters())
     gradients = {key: _settled(p.grad) for key, p in parameters.items() if p.grad is not None}
@@ -60,7 +61,7 @@ def log_module(
         for key, tensor in tensors.items():
             merged = not replicated or shards is not None or is_distributed(tensor)
             if merged or log.is_primary:
-                tag = f"{title}/{name}.{_bare(key)}" if name else f"{title}/{_bare(key)}"
+                tag = f"{title}/{name}.{bare(key)}" if name else f"{title}/{bare(key)}"
                 log.histogram(tag, tensor.to_dense() if tensor.is_sparse else tensor, step, merged)
 
 
@@ -123,19 +124,6 @@ def _flat_shards(module: Any) -> _FlatShards | None:
     copies = getattr(module, "_inter_node_pg", None)
     is_copy = copies is not None and copies.rank() != 0
     return _FlatShards(module.process_group, is_copy, module.compute_device)
-
-
-def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
-    """Tags stay the same whether or not the module is compiled or in DistributedDataParallel."""
-    if isinstance(module, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
-        return _unwrapped(module.module)
-    compiled = module._modules.get("_orig_mod")
-    return module if compiled is None else _unwrapped(compiled)
-
-
-def _bare(key: str) -> str:
-    wrappers = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
-    return ".".join(part for part in key.split(".") if part not in wrappers)
 
 
 def _settled(gradient: Any) -> torch.Tensor:
