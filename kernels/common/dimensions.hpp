@@ -59,4 +59,24 @@ inline std::int64_t sort_by_address(std::span<Dimension> dimensions) {
   return lowest;
 }
 
+/// A view's elements in the order of their addresses, without the dimensions of stride 0.
+struct DistinctElements {
+  std::span<const Dimension> dimensions;  // At least one.
+  std::int64_t offset;                    // Of the lowest element.
+  std::int64_t repeats;                   // How often each counts.
+};
+
+/// The view must not be empty.
+inline DistinctElements distinct_elements(const View& view, Dimensions& storage) {
+  const std::span<Dimension> dimensions = dimensions_of(view, storage);
+  std::int64_t repeats = 1;
+  for (Dimension& dimension : dimensions) {
+    if (dimension.stride == 0) repeats *= std::exchange(dimension.extent, 1);
+  }
+  const std::int64_t offset = sort_by_address(dimensions);
+  std::size_t dims = merge_dimensions(dimensions).size();
+  if (dims == 0) storage[dims++] = {1, 1};
+  return {std::span(storage).first(dims), offset, repeats};
+}
+
 }  // namespace rankmeter::detail

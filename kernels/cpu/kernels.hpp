@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kernels/common/bins.hpp"
+#include "kernels/common/figures.hpp"
 #include "kernels/common/moments.hpp"
 #include "rankmeter/view.hpp"
 
@@ -18,6 +19,9 @@ Summary summarize(const View& values);
 /// The same with squares, and with a weight for each element unless `weights` is null. Those have
 /// the shape of the values, with strides that may be 0. An element counts as in `moments_of`.
 Moments measure(const View& values, const View* weights, Squares squares);
+
+/// Of a floating-point view, in one pass. `Figures::hashes` is 0 unless it is asked for.
+Figures figures_of(const View& values, bool hashes);
 
 /// Adds the values to `bins`, with exact counts. `edges` ascend strictly and are not NaN, and
 /// `bins` is for that many; with none, they are TensorBoard's.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/common/figures.hpp"
 #include "kernels/common/moments.hpp"
 #include "kernels/cpu/runs.hpp"
 
@@ -15,6 +16,9 @@ void measure(const Run& run, Squares squares, Moments& moments);
 /// The same with a weight for each element. Both runs are of float32 or float64, and of one size.
 /// They may be read twice, so they should fit the L1 cache.
 void measure_weighted(const Run& values, const Run& weights, Squares squares, Moments& moments);
+
+/// Adds a run of a floating-point dtype to `figures`.
+void scan(const Run& run, bool hashes, Figures& figures);
 
 /// Converts a run of a dtype that float32 holds exactly.
 void widen(const Run& run, float* out);

@@ -9,6 +9,7 @@
 #include "meters/device_link.hpp"
 #include "meters/kinds.hpp"
 #include "meters/meter_table.hpp"
+#include "meters/tensor_writes.hpp"
 #include "meters/tracks.hpp"
 #include "meters/weights.hpp"
 #include "rankmeter/logger.hpp"
@@ -34,6 +35,11 @@ class Recorder {
   /// Makes the meters that are new. If any entry is misuse, none is written.
   void write(std::span<const NamedValue> values, const Value& weight);
   void write_each(std::string_view name, const Value& values, const Value& weight);
+  /// Reads each tensor once. If any is misuse, none is written.
+  void write(const TensorWrites& writes);
+  /// Stores Σx² of all elements at `out`: NaN if any is NaN, and else Inf if any is infinite. `out`
+  /// is one float64 where the tensors are. On a device that is done in the order of its stream.
+  void sum_of_squares(std::string_view name, std::span<const View> tensors, const View& out);
   void write_time(MeterState& meter, Seconds time);
   /// The time joins the window once the work has ended, and the meter's track at this tick.
   void stop_timer(MeterState& meter, DeviceTimer& timer);
