@@ -30,6 +30,19 @@ RANKMETER_HOST_DEVICE inline void merge(Figures& into, const Figures& other) {
   into.hashes += other.hashes;
 }
 
+/// Adds one element, but for its hash.
+RANKMETER_HOST_DEVICE inline void add(Figures& figures, double value) {
+  if (value == infinity) {
+    ++figures.positive_infs;
+  } else if (value == -infinity) {
+    ++figures.negative_infs;
+  } else if (value < infinity) {
+    merge(figures, {value * value, 1, value, value});
+  } else {
+    ++figures.nans;
+  }
+}
+
 /// Of that many copies of the elements.
 RANKMETER_HOST_DEVICE inline Figures repeated(Figures figures, std::int64_t repeats) {
   const auto times = static_cast<double>(repeats);
