@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
-from . import _core, _cuda, _dynamo
+from . import _compiled, _core, _cuda, _dynamo
 from ._core import Alert, Flush, GpuMemory, Health, Incident, Meter, NonFiniteError, Preset, Timer
 from ._sink import Sink, overrides
 from ._transport.ranks import find_link
@@ -119,6 +119,7 @@ class Logger:
         selected = _cuda.current_device() if index is None else None
         self._native = self._open(options, group, float(timeout), selected)
         _dynamo.exempt([*vars(Logger).values(), resolve, _dynamo.exempt])
+        _compiled.prepare()
         self._process = os.getpid()
         # This also keeps the logger from the garbage collector, whose timing differs between ranks.
         # Handlers run last to first, so what a sink was given, such as a W&B run, is still there.
@@ -181,16 +182,10 @@ class Logger:
         self, name: str | Mapping[str, Value], value: Value = _ABSENT, weight: Value = _ABSENT
     ) -> None:
         """As `meter(name).write(value, weight)`; or a mapping of names to values, in one launch."""
-        if isinstance(name, str):
-            if value is _ABSENT:
-                raise TypeError(f"{name}: write needs a value")
+        if isinstance(name, str) and value is not _ABSENT:
             self._native.write(name, value, 1 if weight is _ABSENT else weight)
-        elif not isinstance(name, Mapping):
-            raise TypeError(f"write takes a name or a mapping, not {type(name).__name__}")
-        elif value is _ABSENT:
-            self._native.write_all(dict(name), 1 if weight is _ABSENT else weight)
         else:
-            raise TypeError("write takes no step; for a mapping's weight, say weight=")
+            self._native.write_all(to_mapping(name, value), 1 if weight is _ABSENT else weight)
 
     def write_each(self, name: str, values: Value, weight: Value = 1) -> None:
         """Writes element i of a vector to the meter `<name>/<i>`, with one launch on a GPU.
@@ -347,6 +342,17 @@ class Logger:
         atexit.unregister(self._leave)
         if self._finalizer:
             self._finalizer.cancel()
+
+
+def to_mapping(name: object, value: object) -> dict[str, Value]:
+    """The values of a `write` that was not given a name and a value."""
+    if isinstance(name, str):
+        raise TypeError(f"{name}: write needs a value")
+    if not isinstance(name, Mapping):
+        raise TypeError(f"write takes a name or a mapping, not {type(name).__name__}")
+    if value is not _ABSENT:
+        raise TypeError("write takes no step; for a mapping's weight, say weight=")
+    return dict(name)
 
 
 def is_crashing() -> bool:

@@ -16,6 +16,7 @@
 #include "interpreter.hpp"
 #include "meter.hpp"
 #include "options.hpp"
+#include "recomputation.hpp"
 #include "runtime/per_meter_logging.hpp"
 #include "sinks/open_sinks.hpp"
 
@@ -132,6 +133,7 @@ class BoundLogger {
 
   /// `values` is the caller's own copy, which no other thread changes.
   void write_all(const nb::dict& values, nb::handle weight) {
+    if (is_recomputing()) return;
     std::vector<Argument> arguments;
     std::vector<NamedValue> named;
     std::vector<nb::handle> new_names;
@@ -162,6 +164,7 @@ class BoundLogger {
   }
 
   void write_each(nb::handle name, nb::handle values, nb::handle weight) {
+    if (is_recomputing()) return;
     const BoundMeter* meter = known(name);
     const std::string_view text = to_name(name);
     const bool merged = meter == nullptr || meter->meter.reduce();

@@ -4,6 +4,7 @@
 #include "arguments.hpp"
 #include "interpreter.hpp"
 #include "meter.hpp"
+#include "recomputation.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -32,7 +33,8 @@ PyObject* write(PyObject* self, PyObject* const* arguments, Py_ssize_t count, Py
   if (usual && nb::inst_ready(self)) {
     PyObject* weight = count == 2 || keywords != nullptr ? arguments[1] : nullptr;
     try {
-      if (write_numbers(nb::inst_ptr<BoundMeter>(self)->meter, arguments[0], weight)) {
+      if (is_recomputing() ||
+          write_numbers(nb::inst_ptr<BoundMeter>(self)->meter, arguments[0], weight)) {
         Py_RETURN_NONE;
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): misuse changed nothing
@@ -55,7 +57,7 @@ PyMethodDef write_definition = {
 }  // namespace
 
 void BoundMeter::write(nb::handle value, nb::handle weight) const {
-  if (write_numbers(meter, value.ptr(), weight.ptr())) return;
+  if (is_recomputing() || write_numbers(meter, value.ptr(), weight.ptr())) return;
   const Argument values(value, {meter.name(), meter.reduce(), members});
   const Argument times = read_weight(weight, meter.name(), value);
   std::optional<WithoutGil> released;
@@ -78,7 +80,7 @@ void BoundTimer::stop() {
 
 void bind_meter(nb::module_& module) {
   nb::class_<BoundMeter> meter(
-      module, "Meter", nb::is_final(),
+      module, "Meter", nb::is_final(), nb::is_weak_referenceable(),
       "A cheap handle to one named meter. Its calls are local and thread-safe, and never wait.");
   meter.def("write", &BoundMeter::write, "value"_a.none(), "weight"_a.none() = 1)
       .def(

@@ -6,6 +6,7 @@
 #include "comm/launcher.hpp"
 #include "interpreter.hpp"
 #include "link_threads.hpp"
+#include "recomputation.hpp"
 #include "socket_tree.hpp"
 #include "values.hpp"
 
@@ -29,6 +30,7 @@ NB_MODULE(_core, module) {
   });
   module.def("_start_thread", &start_thread);
   module.def("trust_torch", &trust_torch);
+  module.def("skip_recomputation", &skip_recomputation);
 
   bind_progress(module);
   bind_results(module);

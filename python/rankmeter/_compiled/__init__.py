@@ -1,0 +1,45 @@
+"""Writes that count once inside torch.compile and activation checkpointing.
+
+This module imports nothing of torch's. The others are loaded once the program has loaded what they
+need.
+"""
+
+import sys
+import warnings
+
+from .. import _dynamo
+from .imports import after_import
+
+
+def prepare() -> None:
+    """Makes writes ready for the torch that the program has imported, or will. Idempotent."""
+    if "torch" in sys.modules:
+        after_import("torch", _skip_recomputation)
+    # torch's `checkpoint` and its optimizers import this too.
+    after_import("torch._dynamo", _meet_dynamo)
+
+
+def can_trace() -> bool:
+    """Whether this torch can keep our operators in its graphs. torch must have been imported."""
+    return bool(sys.modules["torch"].__version__ >= (2, 16))
+
+
+def _skip_recomputation() -> None:
+    from . import recomputation  # noqa: F401
+
+
+def _meet_dynamo() -> None:
+    from .._logger import Logger
+    from .._values.resolve import resolve
+
+    _dynamo.exempt([*vars(Logger).values(), resolve, _dynamo.exempt])
+    _skip_recomputation()
+    if not can_trace():
+        return
+    try:
+        from . import tracing  # noqa: F401
+    except (AttributeError, ImportError) as error:  # It must not fail the program's import.
+        warnings.warn(
+            f"rankmeter does not know this torch's compiler, so writes break the graph: {error}",
+            stacklevel=1,
+        )

@@ -1,0 +1,71 @@
+"""What Dynamo traces in place of the calls that write. Importing this tells it to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .._core import Meter
+from .._logger import _ABSENT, Logger, to_mapping
+from . import operator
+from .inputs import refuse, unguarded
+from .tickets import ticket
+
+
+def _meter_write(self: Meter, /, value: Any, weight: Any = 1) -> None:
+    _write(ticket(self, "meter"), [value], weight)
+
+
+def _logger_write(self: Logger, name: Any, value: Any = _ABSENT, weight: Any = _ABSENT) -> None:
+    value, weight = unguarded(value), unguarded(weight)  # Even `is` would guard on a number.
+    if weight is _ABSENT:
+        weight = 1
+    if isinstance(name, str) and value is not _ABSENT:
+        _write(ticket(self, "name", name), [value], weight)
+    else:
+        values = to_mapping(name, value)
+        _write(ticket(self, "mapping", *values), list(values.values()), weight)
+
+
+def _logger_write_each(self: Logger, name: str, values: Any, weight: Any = 1) -> None:
+    _write(ticket(self, "each", name), [values], weight)
+
+
+def _write(number: int, values: Sequence[Any], weight: Any) -> None:
+    tensors = [_to_tensor(unguarded(value)) for value in values]
+    weight = unguarded(weight)
+    # A CUDA graph may freeze these. Any other number is a tensor on the host, and stays outside.
+    if not isinstance(weight, int):
+        tensors.append(_to_tensor(weight))
+        weight = None
+    layouts, extents = [], []
+    for index, tensor in enumerate(tensors):
+        line = ""
+        if type(tensor) is not torch.Tensor and hasattr(tensor, "placements"):
+            line = operator.describe_layout(tensor.device_mesh, tensor.placements)
+            extents += tensor.shape
+            tensors[index] = tensor.to_local()
+        layouts.append(line)
+    operator.write(number, tensors, weight, "\n".join(layouts) if any(layouts) else "", extents)
+
+
+def _to_tensor(value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    if isinstance(value, int | float):
+        # Of the ways to make a tensor, only arithmetic leaves a float symbolic.
+        return torch.ones((), dtype=torch.float64, device="cpu") * value
+    if isinstance(value, list | tuple):
+        numbers = [unguarded(element) for element in value]
+        return torch.stack([_to_tensor(number) for number in numbers]) if numbers else None
+    if type(value).__module__ == "numpy":
+        return torch.as_tensor(value, device="cpu")
+    refuse(f"cannot read a {type(value).__name__}; pass a number, an array or a tensor")
+    return None
+
+
+torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
+Logger.write._torchdynamo_inline = _logger_write  # type: ignore[attr-defined]
+Logger.write_each._torchdynamo_inline = _logger_write_each  # type: ignore[attr-defined]
