@@ -6,22 +6,23 @@ add_library(rankmeter.kernels.common INTERFACE)  # kernels/common is all headers
 rankmeter_folder(kernels/cpu   USES kernels/common LIBRARIES hwy::hwy)
 rankmeter_folder(src/base      LIBRARIES ${common})
 rankmeter_folder(src/meters    USES src/base kernels/common kernels/cpu LIBRARIES ${common})
+rankmeter_folder(src/model     USES src/base src/meters LIBRARIES ${common})
 file(GLOB comm_sources CONFIGURE_DEPENDS comm/*.cpp)
 rankmeter_folder(src/comm      USES src/base kernels/common src/meters
                                SOURCES ${comm_sources} LIBRARIES ${common})
 rankmeter_folder(src/outages   USES src/base src/meters src/comm LIBRARIES ${common})
-rankmeter_folder(src/window    USES src/base kernels/common kernels/cpu src/meters src/comm
-                                    src/outages
+rankmeter_folder(src/window    USES src/base kernels/common kernels/cpu src/meters src/model
+                                    src/comm src/outages
                                LIBRARIES ${common})
-rankmeter_folder(src/incidents USES src/base kernels/common src/meters src/comm src/outages
-                                    src/window
+rankmeter_folder(src/incidents USES src/base kernels/common src/meters src/model src/comm
+                                    src/outages src/window
                                LIBRARIES ${common})
 rankmeter_folder(src/progress  USES src/base src/meters LIBRARIES ${common})
 rankmeter_folder(src/delivery  USES src/base kernels/cpu src/meters src/window src/incidents
                                LIBRARIES ${common})
-rankmeter_folder(src/sinks     USES src/base src/meters src/delivery
+rankmeter_folder(src/sinks     USES src/base src/meters src/model src/delivery
                                LIBRARIES spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
-rankmeter_folder(src/presets   USES src/base src/meters src/window src/progress src/sinks
+rankmeter_folder(src/presets   USES src/base src/meters src/model src/window src/progress src/sinks
                                LIBRARIES ${common})
 if(RANKMETER_WITH_CUDA)
   set(cuda_sources ${RANKMETER_CUDA_HOST_SOURCES})
@@ -36,7 +37,7 @@ endif()
 rankmeter_folder(src/cuda      USES src/base kernels/common kernels/cpu kernels/cuda src/meters
                                     src/comm src/window
                                SOURCES ${cuda_sources} LIBRARIES ${common} ${cuda_libraries})
-rankmeter_folder(src/runtime   USES src/base src/meters src/comm src/outages src/window
+rankmeter_folder(src/runtime   USES src/base src/meters src/model src/comm src/outages src/window
                                     src/incidents src/progress src/delivery src/sinks src/presets
                                     src/cuda
                                LIBRARIES ${common})
@@ -50,7 +51,8 @@ set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILIT
 
 # The libraries that are installed.
 rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy
-                  FOLDERS kernels.cpu base meters comm outages window incidents progress delivery)
+                  FOLDERS kernels.cpu base meters model comm outages window incidents progress
+                          delivery)
 rankmeter_archive(rankmeter_sinks FOLDERS sinks presets
                   LIBRARIES rankmeter_core spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
 rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
@@ -70,7 +72,7 @@ if(RANKMETER_TORCH)
   # Torch ships fmt and protobuf headers of its own. They reach no other folder, and these two
   # include neither.
   rankmeter_folder(src/comm/c10d USES src/comm LIBRARIES LibTorch::LibTorch)
-  rankmeter_folder(src/torch LIBRARIES LibTorch::LibTorch)
+  rankmeter_folder(src/torch USES src/base src/model src/runtime LIBRARIES LibTorch::LibTorch)
   if(LibTorch_WITH_CUDA)
     target_compile_definitions(rankmeter.torch PRIVATE USE_CUDA)
   endif()

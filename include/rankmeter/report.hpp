@@ -36,7 +36,8 @@ struct Reading {
   double span = none;  ///< What the value is taken over: steps for `norm`, seconds for `rate`.
 };
 
-/// A meter or histogram held a NaN or an Inf. There is one for each name and window.
+/// A meter or histogram held a NaN or an Inf. There is one for each name and window, but all the
+/// meters of watched models share one: the origin.
 struct Alert {
   std::string meter{};
   std::int64_t step = 0;  ///< The first bad step.
@@ -47,6 +48,12 @@ struct Alert {
   int ranks_affected = 0;
   int world_size = 1;
   std::string note{};  ///< That rank's `Logger::note` in that step.
+  // The rest is the origin's. Its `meter` is the first that went bad.
+  /// The module or parameter; empty for the model's own code. "input" and "loss" lie outside it.
+  std::string module{};
+  std::string phase{};  ///< "input", "forward", "backward", "gradient" or "weight"; else empty.
+  std::int64_t followed = 0;    ///< How many more of the model's meters went bad.
+  bool rank_uncertain = false;  ///< A collective may have brought it from another rank.
 
   /// "meter train/loss contained a nan or inf: first at step 1207 on rank 5 (node12); …"
   [[nodiscard]] std::string message() const;
@@ -66,7 +73,8 @@ struct SlowRank {
 
 /// Anything else that someone on call wants to hear of. docs/troubleshooting.md explains each kind.
 struct Incident {
-  /// "stall", "recovered", "lost", "rejoined", "nonfinite", "slow_rank", "spike", and more to come.
+  /// "stall", "recovered", "lost", "rejoined", "nonfinite", "slow_rank", "spike", "drift", and more
+  /// to come.
   std::string kind{};
   std::int64_t step = 0;     ///< For a stall, the step that is under way.
   double time = 0;           ///< In seconds since 1970.

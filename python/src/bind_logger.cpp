@@ -271,6 +271,8 @@ void bind_per_meter_logging(nb::module_& module) {
 
 }  // namespace
 
+Logger& logger_of(nb::handle native) { return nb::cast<BoundLogger&>(native).logger(); }
+
 void bind_logger(nb::module_& module) {
   nb::class_<Flush>(module, "Flush", nb::is_final(),
                     "A window on its way. Dropping the handle does not cancel it.")

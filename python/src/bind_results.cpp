@@ -27,6 +27,10 @@ void bind_alerts(nb::module_& module) {
       .field("ranks_affected", &Alert::ranks_affected)
       .field("world_size", &Alert::world_size)
       .field("note", &Alert::note)
+      .field("module", &Alert::module)
+      .field("phase", &Alert::phase)
+      .field("followed", &Alert::followed)
+      .field("rank_uncertain", &Alert::rank_uncertain)
       .def("message", &Alert::message)
       .def("__str__", &Alert::message);
 

@@ -3,6 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
+namespace rankmeter {
+class Logger;
+}  // namespace rankmeter
+
 namespace rankmeter::python {
 
 namespace nb = nanobind;
@@ -15,5 +19,10 @@ void bind_results(nb::module_& module);
 void bind_meter(nb::module_& module);
 /// Logger and Flush.
 void bind_logger(nb::module_& module);
+/// ModelWatch and sum_of_squares.
+void bind_watch(nb::module_& module);
+
+/// The runtime's logger in a `_core.Logger`.
+Logger& logger_of(nb::handle native);
 
 }  // namespace rankmeter::python

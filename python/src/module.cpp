@@ -36,5 +36,6 @@ NB_MODULE(_core, module) {
   bind_results(module);
   bind_meter(module);
   bind_logger(module);
+  bind_watch(module);
   bind_socket_tree(module);
 }

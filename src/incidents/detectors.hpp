@@ -1,8 +1,10 @@
 #pragma once
 
+#include "incidents/model/drift.hpp"
 #include "incidents/origins.hpp"
 #include "incidents/slow_ranks.hpp"
 #include "incidents/spikes.hpp"
+#include "model/sites.hpp"
 #include "window/exchange.hpp"
 
 namespace rankmeter::detail {
@@ -10,13 +12,15 @@ namespace rankmeter::detail {
 /// All that looks for trouble in a window, and adds what it finds to it. For the background thread.
 class Detectors final : public Examiner {
  public:
-  Detectors(const Job& job, const Options& options) : job_(job), slow_ranks_(options.slow_ratio) {}
+  Detectors(const Job& job, const Sites& sites, const Options& options)
+      : job_(job), sites_(sites), slow_ranks_(options.slow_ratio) {}
 
   void examine(ReducedWindow& reduced, Peers& peers) override;
   [[nodiscard]] bool wants_comparison() const override { return slow_ranks_.suspects(); }
   void forget_windows() override {
     slow_ranks_.forget();
     spikes_.forget();
+    drift_.forget();
   }
   [[nodiscard]] std::string note_in(std::int64_t step) const override {
     return job_.trail.note_in(step);
@@ -24,8 +28,10 @@ class Detectors final : public Examiner {
 
  private:
   Job job_;
+  const Sites& sites_;
   SlowRankWatch slow_ranks_;
   SpikeWatch spikes_;
+  DriftWatch drift_;
 };
 
 }  // namespace rankmeter::detail

@@ -10,8 +10,10 @@
 #include "base/locks.hpp"
 #include "comm/hosts.hpp"
 #include "comm/post.hpp"
+#include "incidents/model/culprit.hpp"
 #include "incidents/trail.hpp"
 #include "meters/sighting.hpp"
+#include "model/sites.hpp"
 #include "window/window.hpp"
 
 namespace rankmeter::detail {
@@ -27,6 +29,7 @@ class LastWords {
     int rank;
     int size;
     Trail& trail;
+    const Sites& sites;
     Post& post;
     const Hosts& hosts;
     Diagnostics& diagnostics;
@@ -57,9 +60,12 @@ class LastWords {
   };
   /// What has been told of one name in one window.
   struct Told {
-    std::int64_t step = 0;
+    std::pair<std::int64_t, int> when{};  // The step, and an origin's `precedence`.
     bool as_alert = false;
   };
+
+  /// This rank's word on the watched models in that window, if they have raised an alarm.
+  std::optional<Culprit> find_culprit_since(WindowId since);
 
   /// Records it. Returns what was told before, if anything.
   std::optional<Told> record(WindowId since, const Alert& alert, Told told)
@@ -68,6 +74,8 @@ class LastWords {
   Parts parts_;
   Mutex mutex_{LockOrder::trouble};
   std::vector<Waiting> waiting_ RANKMETER_GUARDED_BY(mutex_);
+  /// Those of watched models, evidence too, until their window has ended.
+  std::vector<Sighting> in_models_ RANKMETER_GUARDED_BY(mutex_);
   /// For how many windows in a row each name has been alerted.
   std::map<std::string, int> streaks_ RANKMETER_GUARDED_BY(mutex_);
   Stamp ended_ RANKMETER_GUARDED_BY(mutex_){-1, 0};

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "incidents/model/culprit.hpp"
 #include "incidents/wording.hpp"
 #include "rankmeter/report.hpp"
 
@@ -14,9 +15,34 @@ std::string describe(const std::vector<Alert>& alerts) {
   return alerts.size() == 1 ? first : fmt::format("{} (and {} more)", first, alerts.size() - 1);
 }
 
+std::string cause_of(const Alert& origin) {
+  const std::string who =
+      origin.module.empty() ? "the model's own code" : detail::printable(origin.module);
+  if (origin.phase == "input") return "it was in the model's input";
+  if (detail::was_given(origin)) return "the loss sent it back into the model";
+  if (origin.phase == "forward") return who + " made it in the forward pass, from finite input";
+  if (origin.phase == "backward") {
+    return who + " made it in the backward pass, from a finite gradient";
+  }
+  return fmt::format("it was in the {} of {}", detail::printable(origin.phase), who);
+}
+
+std::string describe_origin(const Alert& origin) {
+  std::string text =
+      fmt::format("first {} at step {} on rank {} ({}): {}", origin.nan_count > 0 ? "nan" : "inf",
+                  origin.step, origin.rank, detail::printable(origin.host), cause_of(origin));
+  if (origin.rank_uncertain) text += "; the rank is uncertain, as a collective may have spread it";
+  if (origin.followed > 0) {
+    text += fmt::format("; {} later meter{} followed", origin.followed,
+                        origin.followed == 1 ? "" : "s");
+  }
+  return text + detail::note_suffix(origin.note);
+}
+
 }  // namespace
 
 std::string Alert::message() const {
+  if (detail::is_origin(*this)) return describe_origin(*this);
   return fmt::format(
       "meter {} contained a nan or inf: first at step {} on rank {} ({}); {} NaN, {} Inf, on {} of "
       "{} rank{}{}",

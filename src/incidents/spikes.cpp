@@ -60,6 +60,7 @@ std::vector<SpikeWatch::Suspect> SpikeWatch::find_suspects(const ReducedWindow& 
       }
       Suspect suspect{&name, &point, watched.highest.add(highest, curve.height),
                       watched.overall.add(overall, curve.height), curve.weights[i].own};
+      if (!curve.by_rank) suspect.highest.reset();
       if (suspect.overall && now.weight < suspect.overall->least_weight) suspect.overall.reset();
       if (suspect.highest || suspect.overall) suspects.push_back(suspect);
     }

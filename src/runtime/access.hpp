@@ -35,6 +35,11 @@ struct Access {
   /// The logger's CUDA device, once it is open. Then `step` and `flush` have a use for a stream.
   static std::optional<int> device(const Logger& logger);
 
+  static std::shared_ptr<Runtime> share_runtime(const Logger& logger) {
+    static_cast<void>(logger.runtime());  // It throws if the logger was moved from.
+    return logger.runtime_;
+  }
+
  private:
   friend struct PerMeterLogging;
 

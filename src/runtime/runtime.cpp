@@ -16,6 +16,7 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
                  Backends given)
     : backends(std::move(given)),
       pacing(presets::pacing_of(options)),
+      total_steps(options.total_steps),
       threaded(!communicator || communicator->size() == 1 || communicator->allows_threads()),
       diagnostics(std::make_shared<Diagnostics>(
           std::bind_front(backends.print_warning, communicator ? communicator->rank() : 0))),
@@ -34,9 +35,9 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       recorder(meters, device),
       histograms(peers.rank() == 0, device, recorder, *diagnostics),
       timers(trail),
-      last_words({peers.rank(), peers.size(), trail, post, hosts, *diagnostics,
+      last_words({peers.rank(), peers.size(), trail, sites, post, hosts, *diagnostics,
                   [this] { return take_sightings(); }}),
-      detectors({peers.rank(), peers.size(), hosts, trail}, options),
+      detectors({peers.rank(), peers.size(), hosts, trail}, sites, options),
       exchange({peers, peer_limit, device_limit, hosts, post, reunion, deposits, names, meters,
                 device, *diagnostics, detectors, threaded,
                 options.on_nonfinite == OnNonfinite::raise}),

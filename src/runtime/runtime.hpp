@@ -23,6 +23,7 @@ class Runtime {
 
   const Backends backends;
   const presets::Pacing pacing;
+  const std::optional<std::int64_t> total_steps;
   const bool threaded;  ///< The communicator allows a background thread.
   const std::shared_ptr<Diagnostics> diagnostics;
   Trail trail;
@@ -39,6 +40,7 @@ class Runtime {
   MeterTable meters;
   Recorder recorder;
   HistogramQueue histograms;
+  Sites sites;
 
   OpenTimers timers;
   LastWords last_words;

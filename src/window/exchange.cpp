@@ -12,6 +12,7 @@
 #include "meters/kinds.hpp"
 #include "window/alone.hpp"
 #include "window/histograms.hpp"
+#include "window/model_meters.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -154,8 +155,7 @@ ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {
   }
   if (primary) add_histograms(reduced, histograms, local.histograms());
   if (!curves.empty()) local.points().reduce(curves, header.most_steps, parts_.peers, reduced);
-  warn_of_losses(reduced);
-  parts_.examiner.examine(reduced, parts_.peers);
+  conclude(reduced, local, parts_.peers);
   return reduced;
 }
 
@@ -210,6 +210,16 @@ void Exchange::check_header(const Header& header) {
   if (header.leaving_rank && !header.all_closed) contact_.expect_to_lose(*header.leaving_rank);
 }
 
+void Exchange::conclude(ReducedWindow& reduced, const LocalValues& local, Peers& peers) {
+  show_model_meters(reduced, [&](const std::string& name) {
+    const MeterState* meter = parts_.meters.find(name);
+    const Row& own = local.row(meter != nullptr ? meter->slot : no_slot);
+    return own.values.count > 0 ? std::optional(own.last_value) : std::nullopt;
+  });
+  warn_of_losses(reduced);
+  parts_.examiner.examine(reduced, peers);
+}
+
 void Exchange::warn_of_losses(const ReducedWindow& reduced) {
   if (parts_.peers.rank() != 0) return;
   for (const std::string& name : reduced.mixed_edges) {
@@ -239,9 +249,8 @@ ReducedWindow Exchange::run_alone(const Window& window, const LocalValues& local
                         .all_closed = closes,
                         .alone = !contact_.connected()};
   add_own_values(reduced, local, parts_.meters, std::move(others.values));
-  warn_of_losses(reduced);
   Peers nobody(nullptr, parts_.peer_limit);
-  parts_.examiner.examine(reduced, nobody);
+  conclude(reduced, local, nobody);
   return reduced;
 }
 

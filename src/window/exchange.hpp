@@ -84,6 +84,8 @@ class Exchange {
   std::map<NameKey, Bins> reduce_extras(const LocalValues& local, Reduction& rows);
   /// Warns of ranks that flush at different steps, and notes one that is leaving.
   void check_header(const Header& header);
+  /// The last part of a window, together or alone.
+  void conclude(ReducedWindow& reduced, const LocalValues& local, Peers& peers);
   /// Warns of histograms that were left out, and of steps that were merged.
   void warn_of_losses(const ReducedWindow& reduced);
 

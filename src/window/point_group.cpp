@@ -7,6 +7,7 @@
 
 #include "comm/packing.hpp"
 #include "meters/kinds.hpp"
+#include "window/model_meters.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -209,7 +210,7 @@ void PointGroup::add(const NameKey& key, wire::PackedRow row, ReducedWindow& red
   if (row.sums[wire::count] == 0) return;
   StepPoint point{.step = key.step,
                   .time = reduced.report.time,
-                  .reading = reading_of(key.kind, row),
+                  .reading = reading_of(key.name, key.kind, row),
                   .spans_step = spans_last_step(key.kind, row)};
   const auto own = steps_.find(key.step);
   if (own != steps_.end()) {

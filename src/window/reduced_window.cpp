@@ -8,12 +8,13 @@
 #include "meters/kinds.hpp"
 #include "window/histograms.hpp"
 #include "window/missing_meter.hpp"
+#include "window/model_meters.hpp"
 
 namespace rankmeter {
 namespace detail {
 
 void add_reading(ReducedWindow& reduced, const std::string& name, Kind kind, wire::PackedRow row) {
-  const Reading reading = reading_of(kind, row);
+  const Reading reading = reading_of(name, kind, row);
   if (reading.count + reading.nan_count + reading.inf_count == 0) return;
   if (reading.count > 0 && std::isnan(reading.value)) reduced.overflowed.push_back(name);
   if (is_imprecise(reading)) reduced.imprecise.push_back(name);

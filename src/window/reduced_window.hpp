@@ -57,6 +57,13 @@ struct WatchedCurve {
   };
   double height = 0;               // `MeterOptions::spike`
   std::vector<Weights> weights{};  // For each point.
+  bool by_rank = true;             // One rank's own value means something.
+};
+
+/// A parameter's checksums on the ranks that hold copies of it.
+struct Checksums {
+  bool equal = true;
+  std::optional<double> own{};
 };
 
 /// All that comes of one window.
@@ -75,6 +82,8 @@ struct ReducedWindow {
 
   // What src/incidents looks at.
   std::map<std::string, NonFinite> nonfinite{};
+  std::map<std::string, NonFinite> nonfinite_in_models{};  // These two are by private name.
+  std::map<std::string, Checksums> checksums{};
   std::vector<TimerFigures> timings{};
   bool compare_timers = false;
   std::map<std::string, WatchedCurve> watched{};  // The meters that have `spike`, and a point.

@@ -76,6 +76,12 @@ void add_progress(JsonLine& line, const Progress& progress,
 }
 
 JsonLine& add_counts(JsonLine& line, const Alert& alert) {
+  if (!alert.phase.empty()) {
+    line.add("module", alert.module)
+        .add("phase", alert.phase)
+        .add("followed", alert.followed)
+        .add("rank_uncertain", alert.rank_uncertain);
+  }
   return line.add("nan_count", alert.nan_count)
       .add("inf_count", alert.inf_count)
       .add("ranks_affected", alert.ranks_affected)

@@ -1,0 +1,34 @@
+// Which part of a watched model made a NaN, as far as one rank can tell.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "model/sites.hpp"
+#include "window/reduced_window.hpp"
+
+namespace rankmeter::detail {
+
+struct Culprit {
+  Alert alert;  ///< Its step, module and phase, and the first meter that went bad with its counts.
+  Stamp stamp{};
+  int place = 0;  ///< These two are as in `Site`.
+  std::uint32_t stage = 0;
+};
+
+/// From one window's private meters that held a NaN or an Inf. Nothing if this rank had no alarm.
+std::optional<Culprit> find_culprit(const std::map<std::string, NonFinite>& meters,
+                                    const Sites& sites);
+
+/// Whether it is the one alert of the watched models.
+inline bool is_origin(const Alert& alert) { return !alert.phase.empty(); }
+/// Whether the NaN came from outside the model, as it does to a later stage of a pipeline.
+bool was_given(const Alert& origin);
+/// Its pass, and then whether it `was_given`. In one step, a cause has a lower one than its
+/// effects.
+int precedence(const Alert& origin);
+
+}  // namespace rankmeter::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "incidents/origins.hpp"
+#include "model/sites.hpp"
+
+namespace rankmeter::detail {
+
+/// The one alert for all private meters that held a NaN or an Inf. Collective over `peers` if any
+/// of them is an alarm.
+///
+/// Ranks share no order of writes. So it is the earliest by step, then by `precedence`, then by the
+/// pipeline's stage and the module's place in that pass, and then on the lowest rank.
+std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& meters,
+                                       const Sites& sites, Peers& peers, const Job& job);
+
+}  // namespace rankmeter::detail
