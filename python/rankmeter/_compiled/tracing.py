@@ -41,7 +41,7 @@ def _write(number: int, values: Sequence[Any], weight: Any) -> None:
     layouts, extents = [], []
     for index, tensor in enumerate(tensors):
         line = ""
-        if type(tensor) is not torch.Tensor and hasattr(tensor, "placements"):
+        if _is_distributed(tensor):
             line = operator.describe_layout(tensor.device_mesh, tensor.placements)
             extents += tensor.shape
             tensors[index] = tensor.to_local()
@@ -53,7 +53,7 @@ def _to_tensor(value: Any) -> Any:
     if value is None:
         return None
     if isinstance(value, torch.Tensor):
-        return value.detach()
+        return _readable(value)
     if isinstance(value, int | float):
         # Of the ways to make a tensor, only arithmetic leaves a float symbolic.
         return torch.ones((), dtype=torch.float64, device="cpu") * value
@@ -64,6 +64,23 @@ def _to_tensor(value: Any) -> Any:
         return torch.as_tensor(value, device="cpu")
     refuse(f"cannot read a {type(value).__name__}; pass a number, an array or a tensor")
     return None
+
+
+def _readable(tensor: torch.Tensor) -> torch.Tensor:
+    """The eager call refuses the rest as the graph runs. These would not get that far."""
+    if _is_distributed(tensor):
+        return tensor.detach()
+    if tensor.is_meta:
+        refuse("cannot read a meta tensor, which has no values; pass one on the CPU or a GPU")
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        return tensor.detach()
+    if hasattr(tensor, "__tensor_flatten__"):
+        refuse(f"cannot read a {type(tensor).__name__}; pass the plain tensor with its elements")
+    return tensor.detach().resolve_neg().resolve_conj()
+
+
+def _is_distributed(tensor: object) -> bool:
+    return type(tensor) is not torch.Tensor and hasattr(tensor, "placements")
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
