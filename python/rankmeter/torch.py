@@ -2,16 +2,101 @@
 
 import collections
 import sys
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
+from . import _core, _dynamo
 from ._logger import Logger
 from ._values.shards import is_distributed, local_part
+from ._watching.dtensors import is_partial, settled
+from ._watching.elements import real, stored
 from ._watching.names import bare, unwrapped
+from ._watching.parameters import Parameters
+from ._watching.scaling import Scaling
 
-__all__ = ["WeightStats", "log_module", "weight_stats"]
+__all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
+
+
+class Watch:
+    """What `watch` returns. Call it from the training thread."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters: Parameters | None = parameters
+
+    def gradients(self, step: int | None = None) -> None:
+        """Reads the gradients. Call it after the last `backward` and before the optimizer's step.
+
+        It writes `grad/total`. At a step that ends a window, or with `every=0` at the first after
+        each flush, it also writes `grad/<parameter>` and `weight/<parameter>`. Every rank that
+        holds a part of the model calls it. It works on the current stream, and is local unless a
+        gradient is a `Partial` DTensor, which takes an all-reduce on its mesh.
+
+        Args:
+            step: The step under way, as `log.step` will be given it. By default the last one + 1.
+        """
+        if torch.compiler.is_compiling():
+            torch.compiler.disable(Watch.gradients)(self, step)  # type: ignore[no-untyped-call]
+        elif self._parameters is not None:
+            self._parameters.write(step)
+
+    def remove(self) -> None:
+        """Leaves the model as it was before `watch`. Later calls of either method do nothing."""
+        self._parameters = None
+
+
+_dynamo.exempt([Watch.gradients])
+
+
+def watch(
+    log: Logger,
+    model: torch.nn.Module,
+    *,
+    modules: Sequence[str] | None = None,
+    name: str = "",
+    scaler: "torch.amp.GradScaler | None" = None,
+) -> Watch:
+    """Plots each layer of a model, and traces a NaN or Inf to the module that made it. Local.
+
+    Each training pass writes `output/<module>` and `output_grad/<module>`. `Watch.gradients` writes
+    the parameters' figures. The model may be wrapped, sharded or compiled, before or afterwards.
+
+    Args:
+        modules: Glob patterns for the modules to watch, such as `["layers.*.mlp"]`. By default
+            the model's children, and a transformer's blocks one by one.
+        name: Tells models apart. With "gen" the meters are `output/gen.<module>`,
+            `grad/gen.<parameter>` and `grad/total/gen`.
+        scaler: The `GradScaler` that scales this model's loss. Figures are then unscaled, before
+            or after its `unscale_`. An overflow going back is counted in `grad/overflows`, and
+            raises no alert.
+    """
+    _check_watch_arguments(log, model, modules, name, scaler)
+    scaling = Scaling(scaler)
+    native = _core.ModelWatch(log._native, name, scaling.is_enabled)
+    return Watch(Parameters(native, model, scaling))
+
+
+def _check_watch_arguments(
+    log: object, model: object, modules: object, name: object, scaler: object
+) -> None:
+    def refuse(argument: str, expected: str, given: object) -> NoReturn:
+        raise TypeError(f"watch: `{argument}` must be {expected}, not {type(given).__name__}")
+
+    if not isinstance(log, Logger):
+        refuse("log", "a rankmeter.Logger, as in watch(log, model)", log)
+    if not isinstance(model, torch.nn.Module):
+        refuse("model", "one torch.nn.Module; watch each of several under its own name", model)
+    if modules is not None:
+        if isinstance(modules, str) or not isinstance(modules, Collection):
+            refuse("modules", 'a list of glob patterns, such as ["layers.*"]', modules)
+        for pattern in modules:
+            if not isinstance(pattern, str):
+                refuse("modules", "a list of the modules' names, each a str", pattern)
+    if not isinstance(name, str):
+        refuse("name", "a str", name)
+    if scaler is not None and (isinstance(scaler, type) or not hasattr(scaler, "is_enabled")):
+        refuse("scaler", "a torch.amp.GradScaler", scaler)
 
 
 def log_module(
@@ -47,11 +132,11 @@ def log_module(
     if shards:  # A rank may hold no part of any gradient, and must still join in.
         squares = torch.zeros((), dtype=torch.float64, device=shards.device)
         if gradients:
-            squares += _sum_of_squares(gradients.values())
+            squares += _sum_of_squares(log, gradients.values())
         torch.distributed.all_reduce(squares, group=shards.group)
         log.write(meter, squares.sqrt())
     elif gradients:
-        log.write(meter, _sum_of_squares(gradients.values()).sqrt())
+        log.write(meter, _sum_of_squares(log, gradients.values()).sqrt())
 
     if not (log.histograms_due(step) if histograms is None else histograms):
         return
@@ -62,7 +147,7 @@ def log_module(
             merged = not replicated or shards is not None or is_distributed(tensor)
             if merged or log.is_primary:
                 tag = f"{title}/{name}.{bare(key)}" if name else f"{title}/{bare(key)}"
-                log.histogram(tag, tensor.to_dense() if tensor.is_sparse else tensor, step, merged)
+                log.histogram(tag, _elements(tensor), step, merged)
 
 
 class WeightStats(NamedTuple):
@@ -128,16 +213,16 @@ def _flat_shards(module: Any) -> _FlatShards | None:
 
 def _settled(gradient: Any) -> torch.Tensor:
     """Completes the reduction of a `Partial` gradient, as tensor parallelism leaves some."""
-    settled: torch.Tensor = gradient.detach()
-    if is_distributed(gradient) and any(p.is_partial() for p in gradient.placements):
-        from torch.distributed.tensor import Replicate
-
-        placements = [Replicate() if p.is_partial() else p for p in gradient.placements]
-        settled = gradient.detach().redistribute(placements=placements)
-    return settled
+    partial = is_distributed(gradient) and is_partial(gradient)
+    return settled(gradient) if partial else gradient  # type: ignore[no-any-return]
 
 
-def _sum_of_squares(tensors: Iterable[Any]) -> torch.Tensor:
+def _elements(tensor: torch.Tensor) -> torch.Tensor:
+    """What a histogram counts: a sparse tensor's zeros too, and both parts of a complex number."""
+    return real((tensor.to_dense() if tensor.is_sparse else tensor).detach())
+
+
+def _sum_of_squares(log: Logger, tensors: Iterable[Any]) -> torch.Tensor:
     """In float64, with a few launches and one all-reduce for each way of sharding."""
     batches = collections.defaultdict(list)
     for tensor in tensors:
@@ -147,15 +232,11 @@ def _sum_of_squares(tensors: Iterable[Any]) -> torch.Tensor:
             mesh = tensor.device_mesh
             sharded = tuple(not placement.is_replicate() for placement in tensor.placements)
             tensor = local_part(tensor)
-        elif tensor.is_sparse:
-            tensor = tensor.coalesce().values()
-        if tensor.is_complex():
-            tensor = torch.view_as_real(tensor.resolve_conj())
-        batches[mesh, sharded, tensor.device, tensor.dtype].append(tensor)
+        batches[mesh, sharded, tensor.device].append(stored(tensor))
 
     totals = []
-    for (mesh, sharded, _, _), batch in batches.items():
-        total = torch.stack(torch._foreach_norm(batch, 2, dtype=torch.float64)).square().sum()
+    for (mesh, sharded, _), batch in batches.items():
+        total = _local_sum_of_squares(log, batch)
         for dim, is_sharded in enumerate(sharded):
             if is_sharded and mesh is not None:
                 total = total.to(mesh.device_type, non_blocking=True)
@@ -164,3 +245,14 @@ def _sum_of_squares(tensors: Iterable[Any]) -> torch.Tensor:
     # A copy to a GPU need not wait, and one from it would.
     device = next((total.device for total in totals if not total.is_cpu), totals[0].device)
     return torch.stack([total.to(device, non_blocking=True) for total in totals]).sum()
+
+
+def _local_sum_of_squares(log: Logger, tensors: list[torch.Tensor]) -> torch.Tensor:
+    """Of tensors on one device, and on that device."""
+    total = torch.zeros((), dtype=torch.float64, device=tensors[0].device)
+    try:
+        _core.sum_of_squares(log._native, tensors, total)
+    except (TypeError, ValueError):  # A subclass, or a device other than the logger's.
+        for tensor in tensors:
+            total += torch.linalg.vector_norm(tensor.detach(), dtype=torch.float64).square()
+    return total

@@ -156,6 +156,21 @@ def test_a_module_gives_one_norm_a_step_and_histograms_when_they_are_due():
     } | {"Parameters/2.bias": (2, 3)}
 
 
+def test_complex_parameters_are_logged_as_their_real_and_imaginary_parts():
+    model, sink = nn.Linear(2, 1, bias=False, dtype=torch.complex64), Recording()
+    model.weight.data = torch.tensor([[1 + 2j, 3 - 4j]])
+    model.weight.grad = torch.tensor([[3 + 4j, 12j]]).conj()
+    with quiet_logger(sinks=[sink], histograms_every=2) as log:
+        for step in 1, 2, 3:
+            log_module(log, model, step)
+        norm = log.flush(3).result()["grad_norm"]
+    assert (norm.count, norm.value) == (3, 13)
+    assert {name: (h.count, h.sum) for name, h in sink.histograms().items()} == {
+        "Parameters/weight": (4, 2),
+        "Gradients/weight": (4, -13),
+    }
+
+
 def test_the_norm_of_half_precision_gradients_does_not_overflow():
     model = nn.Linear(4, 1, bias=False, dtype=torch.float16)
     model.weight.grad = torch.full_like(model.weight, 60_000)

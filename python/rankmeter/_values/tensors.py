@@ -20,11 +20,16 @@ def resolve_tensor(
         if local is None:
             return None
         tensor = local
-    tensor = _dense(_plain(tensor))
+    tensor = plain_dense(tensor)
     if _HAS_EXCHANGE_API:
         return tensor
     stream = _cuda.current_stream(tensor.get_device()) if tensor.is_cuda else None
     return torch._C._to_dlpack(tensor), stream
+
+
+def plain_dense(tensor: torch.Tensor) -> torch.Tensor:
+    """The same elements in a form that the extension reads, or an `UnreadableError`."""
+    return _dense(_plain(tensor))
 
 
 def _whole(tensor: Any) -> torch.Tensor:
