@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
 from . import _compiled, _core, _cuda, _dynamo
+from ._compiled import TRACED
 from ._core import Alert, Flush, GpuMemory, Health, Incident, Meter, NonFiniteError, Preset, Timer
 from ._sink import Sink, overrides
 from ._transport.ranks import find_link
@@ -182,7 +183,9 @@ class Logger:
         self, name: str | Mapping[str, Value], value: Value = _ABSENT, weight: Value = _ABSENT
     ) -> None:
         """As `meter(name).write(value, weight)`; or a mapping of names to values, in one launch."""
-        if isinstance(name, str) and value is not _ABSENT:
+        if TRACED:
+            _compiled.tracing.write(self, name, value, weight)
+        elif isinstance(name, str) and value is not _ABSENT:
             self._native.write(name, value, 1 if weight is _ABSENT else weight)
         else:
             self._native.write_all(to_mapping(name, value), 1 if weight is _ABSENT else weight)
@@ -192,7 +195,10 @@ class Logger:
 
         Those meters take the options of `meter(name)`. The weight may be a vector too.
         """
-        self._native.write_each(name, values, weight)
+        if TRACED:
+            _compiled.tracing.write_each(self, name, values, weight)
+        else:
+            self._native.write_each(name, values, weight)
 
     def histogram(
         self,

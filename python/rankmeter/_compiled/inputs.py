@@ -10,13 +10,15 @@ from typing import Any
 import torch
 from torch._dynamo.exc import unimplemented
 from torch._dynamo.output_graph import OutputGraph
+from torch._dynamo.source import DefaultsSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._dynamo.variables import LambdaVariable, UserDefinedObjectVariable
+from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserDefinedObjectVariable
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._dynamo.variables.lazy import ComputedLazyConstantVariable, LazyConstantVariable
 from torch.fx.experimental.sym_node import DynamicInt
 
 from .. import _dynamo
+from . import TRACED
 from .tickets import ticket
 
 _add_input = OutputGraph.synthetic_graph_input
@@ -31,6 +33,11 @@ def unguarded(value: Any) -> Any:
     return value
 
 
+def is_number(value: object) -> bool:
+    """In traced code it does not look at the number, as `isinstance` would."""
+    return isinstance(value, int | float)
+
+
 def refuse(reason: str) -> None:
     """In traced code, breaks the graph. Under `fullgraph=True` the error gives the reason."""
 
@@ -40,11 +47,17 @@ def _trace_ticket(*arguments: Any) -> Any:
 
 
 def _trace_unguarded(value: Any) -> Any:
-    if _is_unread(value) and value.python_type() is not str:
+    if not _is_unread(value) or isinstance(value.source, DefaultsSource):
+        return value
+    if value.python_type() is not str:
         tensor = _call_before_graph(_host_scalar, (value,))
         # A guard on the input itself would fail, since it does not exist when guards are checked.
         return tensor.call_method(InstructionTranslator.current_tx(), "squeeze", [], {})
     return value
+
+
+def _trace_is_number(value: Any) -> Any:
+    return ConstantVariable.create(issubclass(value.python_type(), int | float))
 
 
 def _trace_refuse(reason: Any) -> Any:
@@ -101,6 +114,8 @@ def _trace_with(function: Callable[..., object], handler: Callable[..., Any]) ->
 
 
 _dynamo.exempt([_dynamic_ticket, _host_scalar])
+VariableBuilder._id_dispatch()[id(TRACED)] = lambda *_: ConstantVariable.create(True)
 _trace_with(ticket, _trace_ticket)
 _trace_with(unguarded, _trace_unguarded)
+_trace_with(is_number, _trace_is_number)
 _trace_with(refuse, _trace_refuse)

@@ -8,7 +8,7 @@ import torch
 from .._core import Meter
 from .._logger import _ABSENT, Logger, to_mapping
 from . import operator
-from .inputs import refuse, unguarded
+from .inputs import is_number, refuse, unguarded
 from .tickets import ticket
 
 
@@ -16,7 +16,7 @@ def _meter_write(self: Meter, /, value: Any, weight: Any = 1) -> None:
     _write(ticket(self, "meter"), [value], weight)
 
 
-def _logger_write(self: Logger, name: Any, value: Any = _ABSENT, weight: Any = _ABSENT) -> None:
+def write(self: Logger, name: Any, value: Any, weight: Any) -> None:
     value, weight = unguarded(value), unguarded(weight)  # Even `is` would guard on a number.
     if weight is _ABSENT:
         weight = 1
@@ -27,7 +27,7 @@ def _logger_write(self: Logger, name: Any, value: Any = _ABSENT, weight: Any = _
         _write(ticket(self, "mapping", *values), list(values.values()), weight)
 
 
-def _logger_write_each(self: Logger, name: str, values: Any, weight: Any = 1) -> None:
+def write_each(self: Logger, name: str, values: Any, weight: Any) -> None:
     _write(ticket(self, "each", name), [values], weight)
 
 
@@ -58,12 +58,23 @@ def _to_tensor(value: Any) -> Any:
         # Of the ways to make a tensor, only arithmetic leaves a float symbolic.
         return torch.ones((), dtype=torch.float64, device="cpu") * value
     if isinstance(value, list | tuple):
-        numbers = [unguarded(element) for element in value]
-        return torch.stack([_to_tensor(number) for number in numbers]) if numbers else None
+        return _stack(value)
     if type(value).__module__ == "numpy":
         return torch.as_tensor(value, device="cpu")
     refuse(f"cannot read a {type(value).__name__}; pass a number, an array or a tensor")
     return None
+
+
+def _stack(sequence: Sequence[Any]) -> torch.Tensor:
+    numbers = []
+    for element in sequence:
+        if not is_number(element):
+            refuse(
+                f"cannot read a {type(sequence).__name__} that holds more than numbers; "
+                "pass torch.stack(tensors) or numpy.asarray(values)"
+            )
+        numbers.append(_to_tensor(unguarded(element)))
+    return torch.stack(numbers) if numbers else torch.empty(0, device="cpu")
 
 
 def _readable(tensor: torch.Tensor) -> torch.Tensor:
@@ -84,5 +95,3 @@ def _is_distributed(tensor: object) -> bool:
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
-Logger.write._torchdynamo_inline = _logger_write  # type: ignore[attr-defined]
-Logger.write_each._torchdynamo_inline = _logger_write_each  # type: ignore[attr-defined]
