@@ -14,6 +14,7 @@ from ._watching.dtensors import is_partial, settled
 from ._watching.elements import real, stored
 from ._watching.names import bare, unwrapped
 from ._watching.parameters import Parameters
+from ._watching.probes import Probes
 from ._watching.scaling import Scaling
 
 __all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
@@ -22,7 +23,8 @@ __all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
 class Watch:
     """What `watch` returns. Call it from the training thread."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, probes: Probes, parameters: Parameters) -> None:
+        self._probes: Probes | None = probes
         self._parameters: Parameters | None = parameters
 
     def gradients(self, step: int | None = None) -> None:
@@ -43,7 +45,9 @@ class Watch:
 
     def remove(self) -> None:
         """Leaves the model as it was before `watch`. Later calls of either method do nothing."""
-        self._parameters = None
+        if self._probes is not None:
+            self._probes.remove()
+        self._probes = self._parameters = None
 
 
 _dynamo.exempt([Watch.gradients])
@@ -74,7 +78,8 @@ def watch(
     _check_watch_arguments(log, model, modules, name, scaler)
     scaling = Scaling(scaler)
     native = _core.ModelWatch(log._native, name, scaling.is_enabled)
-    return Watch(Parameters(native, model, scaling))
+    probes = Probes(native, model, None if modules is None else list(modules), scaling.scale)
+    return Watch(probes, Parameters(native, model, scaling))
 
 
 def _check_watch_arguments(

@@ -9,7 +9,7 @@ def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
     """The module inside `torch.compile`, `DistributedDataParallel` and `DataParallel`."""
     if isinstance(module, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
         return unwrapped(module.module)
-    compiled = module._modules.get("_orig_mod")
+    compiled = dict(module._modules.items()).get("_orig_mod")  # A scripted module's is no dict.
     return module if compiled is None else unwrapped(compiled)
 
 

@@ -1,0 +1,163 @@
+"""The operators that stand for a module's hooks in a compiled graph.
+
+Dynamo records `enter_module` and `leave_module`. They are composite, so AOTAutograd runs them on
+tensors that have an autograd graph, and `Call` does there what it does eagerly. Each read that it
+makes, forward or backward, becomes a `probe`, and only those are left in the compiled code.
+"""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._library.effects import EffectType
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from .. import _dynamo
+from .._compiled.recomputation import is_recomputing
+from .._compiled.tickets import redeem
+from .calls import Call, unchecked
+from .outlets import INPUT, OUTPUT, local_parts
+from .sightings import Sightings, identify
+from .sums import SumReader
+
+_library: Any = torch.library.Library("rankmeter", "FRAGMENT")  # type: ignore[no-untyped-call]
+# torch's caches know the first two by name and arguments alone. Rename them when they are to expand
+# to something else.
+_library.define(
+    "enter_module(SymInt site, Tensor[] tensors, bool main, bool drawn, bool training) -> ()"
+)
+_library.define("leave_module(SymInt site, Tensor[] tensors, bool main, bool drawn) -> ()")
+# `outermost` is the site of the graph's outermost call around it, and `with_grad` that call's mode.
+# `is_first`: these are the graph's own inputs, which an earlier graph may have read.
+_library.define(
+    "probe(SymInt site, SymInt outermost, bool with_grad, int side, Tensor[] tensors, bool main, "
+    "bool figures, bool is_first) -> ()",
+    tags=(torch.Tag.flexible_layout,),
+)
+
+_Key = torch._C._TorchDispatchModeKey
+
+
+class _Trace:
+    """One run of AOTAutograd through a graph."""
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[_GraphOutlet, Call]] = []
+        self._task = torch._C._current_graph_task_id()
+        self._reader = SumReader()
+        self._checked = Sightings()
+        self._is_empty = True
+
+    def is_recomputing(self) -> bool:
+        return torch._C._current_graph_task_id() != self._task
+
+    def begin(self, site: Any, drawn: bool) -> "tuple[_GraphOutlet, Call]":
+        outermost = self.calls[0][0].outermost if self.calls else (site, torch.is_grad_enabled())
+        outlet = _GraphOutlet(site, drawn, outermost, self._is_empty)
+        self._is_empty = False
+        return outlet, Call(outlet, self._reader, self._checked, repeats=False)
+
+
+class _GraphOutlet:
+    def __init__(self, site: Any, drawn: bool, outermost: tuple[Any, bool], is_first: bool) -> None:
+        self.drawn = drawn
+        self.outermost = outermost
+        self._site = site
+        self._is_first = is_first
+
+    def read(
+        self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
+    ) -> None:
+        parts, is_partial = local_parts(tensors)
+        plain = [part for part in parts if not is_traceable_wrapper_subclass(part)]
+        if plain:
+            main, figures = main and plain[0] is parts[0], figures and not is_partial
+            is_first = self._is_first and side == INPUT
+            _probe_in_graph(self._site, *self.outermost, side, plain, main, figures, is_first)
+
+
+_traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
+
+
+def _current_trace() -> _Trace | None:
+    mode = torch._C._get_dispatch_mode(_Key.FUNCTIONAL)
+    if mode is not None and mode not in _traces:
+        _traces[mode] = _Trace()
+        _run_pieces_for_their_shapes()
+    return None if mode is None else _traces[mode]
+
+
+def _run_pieces_for_their_shapes() -> None:
+    """Where DDP cuts a graph, torch's shortcut to a piece's results mistakes a token for one.
+
+    Inductor, which alone needs that shortcut, has taken the tokens out.
+    """
+    context = torch._guards.TracingContext.try_get()
+    if context is not None and not torch._functorch.config.unlift_effect_tokens:
+        context.fakify_first_call = False
+
+
+def _real_site(site: Any) -> Any:
+    """A backend without AOTAutograd runs the operators as they are. Dynamo only tries them out."""
+    return None if isinstance(site, torch.SymInt) else redeem(site)[0]
+
+
+def _enter(site: Any, tensors: list[torch.Tensor], main: bool, drawn: bool, _: bool) -> None:
+    if (trace := _current_trace()) is None:
+        if (real := _real_site(site)) is not None:
+            real.enter(tensors, main)
+    elif not trace.is_recomputing():
+        trace.calls.append(trace.begin(site, drawn))
+        trace.calls[-1][1].enter(tensors, main)
+
+
+def _leave(site: Any, tensors: list[torch.Tensor], main: bool, drawn: bool) -> None:
+    if (trace := _current_trace()) is None:
+        if (real := _real_site(site)) is not None:
+            real.leave(tensors, main)
+    elif not trace.is_recomputing():
+        # DDP cuts a graph into several, in the middle of a module too.
+        _, call = trace.calls.pop() if trace.calls else trace.begin(site, drawn)
+        call.leave(tensors, main)
+
+
+def _probe(
+    number: int,
+    outermost: int,
+    with_grad: bool,
+    side: int,
+    tensors: list[torch.Tensor],
+    main: bool,
+    figures: bool,
+    is_first: bool,
+) -> None:
+    site, outer = redeem(number)[0], redeem(outermost)[0]
+    if site is None or outer is None:
+        return
+    if not site.passes.counts(outer.place, with_grad, in_graph=True):
+        return
+    if side <= OUTPUT and is_recomputing():
+        return
+    checked = site.passes.thread.checked
+    if is_first:
+        tensors, main = unchecked(tensors, [identify(t) for t in tensors], main, checked)
+    if tensors:
+        site.outlet.read(side, tensors, main, figures)
+    if side == OUTPUT:
+        for tensor in tensors:
+            checked.add(identify(tensor))
+
+
+_dynamo.exempt([_enter, _leave, _probe])
+_library.impl("enter_module", _enter, "CompositeImplicitAutograd")
+_library.impl("leave_module", _leave, "CompositeImplicitAutograd")
+_library.impl("probe", _probe, "CompositeExplicitAutograd")
+_library.impl("probe", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("rankmeter::probe", lambda *_: None, lib=_library)
+# The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
+torch.library._register_effectful_op("rankmeter::probe", EffectType.ORDERED, lib=_library)
+_probe_in_graph = torch.ops.rankmeter.probe.default
+for _operator in torch.ops.rankmeter.enter_module, torch.ops.rankmeter.leave_module:
+    torch.fx.node.has_side_effect(_operator)
+    torch.fx.node.has_side_effect(_operator.default)

@@ -1,0 +1,83 @@
+"""Hands the tensors on one side of one module to the core."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import torch
+
+from .. import _core, _dynamo
+from .._values.shards import is_distributed
+from .elements import readable
+
+INPUT, OUTPUT, OUTPUT_GRAD, INPUT_GRAD = range(4)
+
+_NO_MAIN = torch.empty(0, device="cpu")
+
+
+class Outlet(Protocol):
+    """Where a module's probes go: to the core, or into the graph that is being traced."""
+
+    drawn: bool
+
+    def read(
+        self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
+    ) -> None:
+        """`main`: the first tensor is the module's main one, in which −inf is no mask."""
+
+
+class CoreOutlet:
+    """Any thread may call it. It waits for no device, starts no collective and does not raise."""
+
+    def __init__(
+        self,
+        native: _core.ModelWatch,
+        index: int,
+        drawn: bool,
+        scale: Callable[[], torch.Tensor | None],
+    ) -> None:
+        self.drawn = drawn
+        self._native = native
+        self._index = index
+        self._scale = scale
+        self._has_warned = False
+
+    def read(
+        self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
+    ) -> None:
+        parts, is_partial = local_parts(tensors)
+        if not main:
+            parts.insert(0, _NO_MAIN)
+        scale = self._scale() if side >= OUTPUT_GRAD else None
+        figures = figures and not is_partial
+        try:
+            self._native.probe(self._index, side, parts, scale, figures)
+        except (TypeError, ValueError, RuntimeError):
+            self._read_what_we_can(side, parts, scale, figures)
+
+    def _read_what_we_can(
+        self, side: int, parts: list[torch.Tensor], scale: torch.Tensor | None, figures: bool
+    ) -> None:
+        try:
+            tensors = [_NO_MAIN if part is None else part for part in map(readable, parts)]
+            self._native.probe(self._index, side, tensors, scale, figures)
+        except (TypeError, ValueError, RuntimeError) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warnings.warn(f"rankmeter cannot watch an activation: {error}", stacklevel=1)
+
+
+def local_parts(tensors: Sequence[Any]) -> tuple[list[torch.Tensor], bool]:
+    """This rank's elements of each, and whether any are only terms of a sum over the ranks."""
+    parts, is_partial = [], False
+    for tensor in tensors:
+        if is_distributed(tensor):
+            is_partial = is_partial or any(p.is_partial() for p in tensor.placements)
+            tensor = tensor._local_tensor
+        if tensor.is_nested:
+            tensor = tensor.detach().values()
+        parts.append(tensor)
+    return parts, is_partial
+
+
+_dynamo.exempt([*vars(CoreOutlet).values(), local_parts])

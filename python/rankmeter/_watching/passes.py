@@ -1,0 +1,101 @@
+"""Follows the nested calls of watched modules, and tells training passes from the others."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .._compiled.recomputation import is_recomputing
+from .backward import Reader
+from .calls import Call
+from .hooks import Hooks
+from .outlets import Outlet
+from .sightings import Sightings
+
+_is_exporting = getattr(torch.compiler, "is_exporting", bool)
+
+
+class Thread(threading.local):
+    """What one thread is in the middle of."""
+
+    def __init__(self) -> None:
+        # The open calls, outermost first. None stands for one that is not read.
+        self.calls: list[tuple[Outlet, Call | None]] = []
+        self.evaluates = False  # Dynamo guards on it, so an evaluation's graph has no probes.
+        self.checked = Sightings()
+
+
+class Passes:
+    """Those of one model. It keeps no module alive.
+
+    The outermost watched call decides for all inside it. That is the model's own, unless the
+    program calls its parts.
+    """
+
+    def __init__(self, modules: Sequence[torch.nn.Module], hooks: Hooks) -> None:
+        self.thread = Thread()
+        self._modules = [weakref.ref(module) for module in modules]  # The model first.
+        self._hooks = hooks
+        self._reader = Reader()
+
+    def enter(self, outlet: Outlet, place: int) -> Call | None:
+        """Begins a call of the module at that place in `modules`. None if it is not to be read."""
+        thread = self.thread
+        calls = thread.calls
+        if calls and (place == 0 or calls[0][0] is outlet):
+            calls.clear()  # A KeyboardInterrupt runs no hook.
+        if place == 0:
+            thread.checked.clear()
+            self._hooks.keep_last()
+        counts = self.counts(place, torch.is_grad_enabled()) and not _is_transformed()
+        if not calls:
+            thread.evaluates = not counts
+        call = Call(outlet, self._reader, thread.checked, is_recomputing()) if counts else None
+        calls.append((outlet, call))
+        return call
+
+    def leave(self, outlet: Outlet) -> Call | None:
+        """Ends the innermost call of that module, and gives what `enter` gave."""
+        thread = self.thread
+        calls = thread.calls
+        for depth in range(len(calls) - 1, -1, -1):
+            if calls[depth][0] is outlet:
+                call = calls[depth][1]
+                del calls[depth:]
+                if not calls:
+                    thread.evaluates = False
+                return call
+        return None
+
+    def counts(self, place: int, with_grad: bool, in_graph: bool = False) -> bool:
+        """Whether a call of that module would now be part of a training pass."""
+        if calls := self.thread.calls:
+            return calls[-1][1] is not None
+        if not any(getattr(link(), "training", False) for link in self._modules):
+            return False
+        if with_grad:
+            return True
+        if torch.is_inference_mode_enabled():
+            return False
+        # A Function's forward switches both modes off: a reentrant checkpoint's, or that of a
+        # compiled training step. In that, a whole pass under `no_grad` is still an evaluation.
+        if not torch._C._is_fwd_grad_enabled():
+            return place != 0 or not in_graph
+        return place != 0 and _is_frozen(self._modules[place]())
+
+
+def _is_frozen(module: Any) -> bool:
+    parameters = [] if module is None else list(module.parameters())
+    return bool(parameters) and not any(parameter.requires_grad for parameter in parameters)
+
+
+def _is_transformed() -> bool:
+    """Whether the call is being recorded as a program, or runs under `torch.func`."""
+    if torch._C._is_tracing() or torch._C._are_functorch_transforms_active() or _is_exporting():
+        return True
+    keys = torch._C._TorchDispatchModeKey
+    return torch._C._len_torch_dispatch_stack() > 0 and any(
+        torch._C._get_dispatch_mode(key) is not None for key in (keys.FAKE, keys.PROXY)
+    )

@@ -1,0 +1,153 @@
+"""Which module an alert names."""
+
+import math
+
+import pytest
+import torch
+from python.watching.activations.rig import (
+    Faulty,
+    Model,
+    Watched,
+    batch,
+    check_origins,
+    planted,
+    train,
+)
+from torch import nn
+
+
+@pytest.mark.parametrize("reentrant", [None, False, True])
+def test_each_place_is_named_in_both_passes(reentrant):
+    model = Model(reentrant=reentrant)
+    with Watched(model) as watched:
+        check_origins(model, model, watched)
+
+
+class Branch(Faulty):
+    def forward(self, x):
+        return self.spoil(x).sin()
+
+
+class Fork(Faulty):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Linear(3, 3)
+        self.branches = nn.ModuleList(Branch() for _ in range(3))
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.branches[0](x) + self.spoil(x) + self.branches[1](x) + self.branches[2](x)
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_siblings_that_share_an_input_are_told_apart_going_back(backend):
+    model = Fork()
+    run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+    with Watched(model) as watched:
+        for path in "", "branches.0", "branches.1", "branches.2":
+            with planted(model.get_submodule(path), "backward"):
+                train(run)
+            assert watched.origin() == (path, "backward")
+
+
+class Taking(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 3)
+
+    def forward(self, mask=None, features=None):
+        return self.layer(features["image"][0]) + mask.exp()
+
+
+def test_a_nan_in_the_batch_is_found_in_keywords_and_dicts_and_a_mask_is_no_excuse():
+    model, mask = Taking(), torch.full((3,), -math.inf)
+    with Watched(model) as watched:
+        model(mask=mask, features={"ids": torch.arange(3), "image": [batch() * math.nan]})
+        assert watched.origin() == ("input", "input")
+        model(mask=mask * math.nan, features={"image": [batch()]})
+        assert watched.origin() == ("input", "input")
+        model.layer.register_forward_hook(lambda _, __, output: output * math.nan)
+        model(mask=mask, features={"image": [batch()]})
+        assert watched.origin() == ("layer", "forward")
+
+
+class Adding(Faulty):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(3, 3), nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        x = self.first(x)
+        x += self.spoil(x.exp())
+        return self.second(x)
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+@pytest.mark.parametrize("x", [batch(), batch()[0]], ids=["views", "no views"])
+def test_a_change_in_place_between_two_modules_is_their_parents(phase, x):
+    model = Adding()
+    with Watched(model) as watched, planted(model, phase):
+        train(model, x)
+        assert watched.origin() == ("", phase)
+
+
+class Spoiling(Faulty):
+    def forward(self, x):
+        return x.add_(self.spoil(x.exp()))
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+def test_a_module_that_works_in_place_is_named(phase):
+    model = nn.Sequential(nn.Linear(3, 3), Spoiling(), nn.Linear(3, 3))
+    with Watched(model) as watched, planted(model[1], phase):
+        train(model)
+        assert watched.origin() == ("1", phase)
+
+
+class Scoring(Faulty):
+    """It returns a tensor that it also uses, as attention does its weights."""
+
+    def forward(self, x):
+        scores = x.sin()
+        return self.spoil(scores).cos(), scores
+
+
+class Outer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scoring = Scoring()
+
+    def forward(self, x):
+        result, scores = self.scoring(x)
+        return result + scores.pow(self.power)
+
+
+def test_an_output_that_its_module_also_uses_has_two_suspects():
+    model = Outer()
+    with Watched(model) as watched:
+        model.power = 2
+        with planted(model.scoring, "backward"):
+            train(model, batch().requires_grad_())
+        assert watched.origin() == ("scoring", "backward")
+        model.power = 0.5
+        train(model, torch.zeros(3, requires_grad=True))
+        assert watched.origin() == ("", "backward")
+
+
+def test_a_parameter_that_is_an_input_gains_no_hooks_over_the_steps():
+    model, query = nn.Sequential(Branch()), nn.Parameter(torch.ones(3))
+    with Watched(model) as watched:
+        for _ in range(2):
+            with planted(model[0], "backward"):
+                train(model, query)
+            assert watched.origin() == ("0", "backward")
+    assert not query._backward_hooks
+    assert not torch.autograd.graph.get_gradient_edge(query).node.metadata
+
+
+def test_an_overflow_under_a_scaler_is_no_alarm():
+    model, scaler = Model(), torch.amp.GradScaler("cpu")
+    with Watched(model, scaler=scaler) as watched:
+        with planted(model.body.layers[1], "backward", math.inf):
+            scaler.scale(model(batch()).sum()).backward()
+        assert not watched.report().alerts

@@ -1,0 +1,147 @@
+"""A watch under `torch.compile`."""
+
+import pytest
+import torch
+from python.watching.activations.rig import (
+    DRAWN,
+    Model,
+    Watched,
+    batch,
+    check_origins,
+    expected,
+    train,
+    trained_bits,
+)
+from rankmeter._watching.sites import Site
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def forget_graphs():
+    torch.compiler.reset()
+
+
+def compiled(thing, backend="aot_eager", **options):
+    return torch.compile(thing, backend=backend, fullgraph=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("backend", "reentrant"),
+    [("eager", False), ("aot_eager", None), ("aot_eager", True), ("inductor", False)],
+)
+def test_a_whole_model_is_one_graph_with_the_same_figures_and_origins(backend, reentrant):
+    model, counter = Model(reentrant=reentrant), CompileCounterWithBackend(backend)
+    run = compiled(model, counter)
+    with Watched(run) as watched:
+        train(run)
+        assert watched.figures() == expected(Model(), DRAWN)
+        check_origins(model, run, watched)
+    assert counter.frame_count == 1
+    train(run)
+
+
+@pytest.mark.parametrize("how", ["wrapped", "in place", "around a checkpoint", "in a checkpoint"])
+def test_layers_that_are_compiled_one_by_one_share_a_graph(how):
+    model = Model(reentrant=False if how == "in a checkpoint" else None)
+    counter = CompileCounterWithBackend("aot_eager")
+    paths = DRAWN + [f"{layer}.norm" for layer in DRAWN[1:4]]
+    with Watched(model, modules=paths) as watched:
+        for index, layer in enumerate(model.body.layers):
+            if how == "in place":
+                layer.compile(backend=counter, fullgraph=True)
+            else:
+                inner = checkpoint_wrapper(layer) if how == "around a checkpoint" else layer
+                model.body.layers[index] = compiled(inner, counter)
+        train(model)
+        assert watched.figures() == expected(Model(), paths)
+        check_origins(model, model, watched)
+    assert counter.frame_count == 1
+
+
+def test_a_reentrant_checkpoint_around_compiled_layers_counts_once():
+    model, paths = Model(reentrant=True), [f"{layer}.norm" for layer in DRAWN[1:4]]
+    for layer in model.body.layers:
+        layer.compile(backend="aot_eager", fullgraph=True)
+    with Watched(model, modules=paths) as watched:
+        train(model)
+        assert watched.figures() == expected(Model(), paths)
+
+
+def test_a_watch_may_come_after_the_first_run_and_go_again():
+    model, counter = Model(), CompileCounterWithBackend("eager")
+    run = compiled(model, counter)
+    train(run)
+    with Watched(model) as watched:
+        train(run)
+        assert watched.figures() == expected(Model(), DRAWN)
+        watched.watch.remove()
+        train(run)
+        assert watched.figures() == {}
+    assert ["rankmeter" in graph.code for graph in counter.graphs] == [False, True, False]
+
+
+def test_an_evaluation_has_no_probes_in_its_graph():
+    model, counter = Model().eval(), CompileCounterWithBackend("eager")
+    with Watched(model) as watched, torch.no_grad():
+        compiled(model, counter)(batch())
+        assert watched.figures() == {}
+    assert "rankmeter" not in counter.graphs[0].code
+
+
+def test_a_compiled_step_counts_its_training_pass_and_not_its_other_one():
+    model = Model()
+
+    @compiled
+    def step(x):
+        with torch.no_grad():
+            target = model(x + 1)
+        return model(x) + 0 * target
+
+    with Watched(model) as watched:
+        train(step)
+        assert watched.figures() == expected(Model(), DRAWN)
+        model.eval()
+        train(step)
+        assert watched.figures() == {}
+
+
+def test_shapes_may_be_dynamic():
+    model, counter = Model(), CompileCounterWithBackend("aot_eager")
+    run = compiled(model, counter)
+    with Watched(model) as watched:
+        for length in 4, 6:
+            torch._dynamo.mark_dynamic(x := batch(length=length), 1)
+            train(run, x)
+            assert watched.figures() == expected(Model(), DRAWN, lambda m, x=x: train(m, x))
+    assert counter.frame_count == 1
+
+
+def test_the_programs_own_graph_break_changes_nothing():
+    model = Model()
+    model.body.layers[1].norm.register_forward_hook(lambda *_: torch._dynamo.graph_break())
+    run = torch.compile(model, backend="aot_eager")
+    with Watched(model) as watched:
+        train(run)
+        assert watched.figures() == expected(Model(), DRAWN)
+        check_origins(model, run, watched)
+
+
+def test_without_the_operators_the_hooks_break_the_graph(monkeypatch):
+    model = Model()
+    run = torch.compile(model, backend="eager")
+    with Watched(model) as watched:
+        monkeypatch.setattr(Site, "has_operators", False)
+        train(run)
+        assert watched.figures() == expected(Model(), DRAWN)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_training_gives_the_same_bits(dtype):
+    plain, model = (Model(0.2).to(dtype) for _ in range(2))
+    wanted = trained_bits(plain, compiled(plain), dtype)
+    with Watched(model) as watched:
+        assert trained_bits(model, compiled(model), dtype) == wanted
+        assert len(watched.figures()) == 2 * len(DRAWN)
