@@ -161,6 +161,8 @@ class Logger:
         implies that, and gives an incident when a rank's value in a step lies that many robust
         deviations above the last 128 steps.
         """
+        if TRACED:
+            return _compiled.inputs.find_meter(self, name, kind, reduce, each_step, spike)
         if isinstance(spike, bool | str):
             raise TypeError(f"{name}: spike is a number of deviations, such as 6, not {spike!r}")
         if each_step not in (None, False, True):

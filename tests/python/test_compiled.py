@@ -1,5 +1,6 @@
 """Writes under torch.compile and activation checkpointing. Eager code is the reference."""
 
+import fractions
 import functools
 import gc
 import math
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 import torch._dynamo
-from launching import run
+from launching import ROOT, TORCHRUN, run
 from python.recording import quiet_logger
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -220,7 +221,7 @@ def test_every_sort_of_value_and_weight_is_read_as_in_eager_code(mode, library):
         @compile
         def step(x, array, scalar, number):
             values = [x, x.t(), x[1, 2], x.bfloat16(), x.long(), x > 0, x[:0], None, 2, 0.1]
-            values += [array, scalar, number, math.inf, [1, 2.5], (), x.shape[0]]
+            values += [array, scalar, number, math.inf, 2**70, [1, 2.5], (), x.shape[0]]
             for index, value in enumerate(values):
                 log.write(f"value{index}", value)
             for index, weight in enumerate([0, 3, 0.1, True, None, x[0, 0].abs(), x[0] > 0, array]):
@@ -235,6 +236,38 @@ def test_every_sort_of_value_and_weight_is_read_as_in_eager_code(mode, library):
 
         with mode():
             step(torch.randn(2, 3), library.arange(3.0), library.ones(2).sum(), math.nan)
+
+    expect_as_eager(program, Compiler())
+
+
+def test_a_meter_may_be_made_and_found_in_the_graph():
+    def program(log, compile):
+        known, found = log.meter("name0", "max"), {"last": None}
+
+        @compile
+        def step(x, name):
+            known.write(x - 1)
+            found["last"] = log.meter(name, kind="max")
+            found["last"].write(x)
+
+        for index in range(LAYERS):
+            step(torch.randn(3), f"name{index}")
+            assert found["last"] is log.meter(f"name{index}")
+
+    compiler = Compiler()
+    expect_as_eager(program, compiler)
+    assert compiler.graphs == 1
+
+
+def test_a_hook_on_a_tensor_of_the_graph_writes_its_gradient():
+    def program(log, compile):
+        @compile
+        def step(x):
+            y = x * 2
+            y.register_hook(lambda gradient: log.write("gradient", gradient))
+            return y.sin()
+
+        step(torch.randn(3, requires_grad=True)).sum().backward()
 
     expect_as_eager(program, Compiler())
 
@@ -292,6 +325,7 @@ UNTRACEABLE = {
     "takes no step": lambda log, x: log.write({"a": x}, 3),
     "cannot read a str": lambda log, x: log.write("a", "text"),
     "holds more than numbers": lambda log, x: log.write("a", [x, x]),
+    "kind": lambda log, x: log.meter("a", "median").write(x),
     "a meta tensor": lambda log, x: log.write("a", x.to("meta")),
 }
 
@@ -318,9 +352,11 @@ def test_misuse_that_cannot_be_traced_is_named_too(log, words):
 
 def test_what_cannot_be_traced_breaks_the_graph_and_is_written():
     def program(log, compile):
+        half = fractions.Fraction(1, 2)
+
         @compile
         def step(x):
-            log.meter("made here", "max").write(x + 1)
+            log.write("fraction", half)
             log.write(f"at {x.sum().item()}", x)
             return x * 2
 
@@ -438,6 +474,12 @@ def test_another_threads_write_counts_during_a_recomputation(log, kind):
 
     CHECKPOINTS[kind](block, torch.ones(2, requires_grad=True)).sum().backward()
     assert counts(log) == {"own": 1, "other": 2}
+
+
+def test_two_ranks_write_dtensors_and_from_parallel_models(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
+    run(TORCHRUN, ROOT / "tests/python/jobs/with_compiler.py", tmp_path, RANKS_PER_NODE=2)
+    assert len(list(tmp_path.glob("check_*"))) == 2 * 4
 
 
 CACHED = """

@@ -4,13 +4,14 @@ torch has no public way to add one. All that we use of Dynamo's insides is here.
 """
 
 import traceback
+import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._dynamo.exc import unimplemented
 from torch._dynamo.output_graph import OutputGraph
-from torch._dynamo.source import DefaultsSource
+from torch._dynamo.source import AttrSource, DefaultsSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserDefinedObjectVariable
 from torch._dynamo.variables.builder import VariableBuilder
@@ -18,11 +19,18 @@ from torch._dynamo.variables.lazy import ComputedLazyConstantVariable, LazyConst
 from torch.fx.experimental.sym_node import DynamicInt
 
 from .. import _dynamo
+from .._core import Meter
+from .._logger import Logger
 from . import TRACED
 from .tickets import ticket
 
 _add_input = OutputGraph.synthetic_graph_input
 _UNREAD = (LazyConstantVariable, ComputedLazyConstantVariable)
+
+
+def find_meter(log: Logger, name: str, kind: Any, reduce: Any, each_step: Any, spike: Any) -> Meter:
+    """`Logger.meter`. In traced code it is called before each run of the graph."""
+    return Logger.meter(log, name, kind, reduce, each_step=each_step, spike=spike)
 
 
 def unguarded(value: Any) -> Any:
@@ -46,14 +54,24 @@ def _trace_ticket(*arguments: Any) -> Any:
     return _call_before_graph(_dynamic_ticket, arguments)
 
 
+def _trace_find_meter(*arguments: Any) -> Any:
+    # If Dynamo met the meter itself, it would take it for the same one reached another way.
+    box = _call_before_graph(_boxed_meter, arguments)
+    return UserDefinedObjectVariable(box.value.meter, source=AttrSource(box.source, "meter"))
+
+
 def _trace_unguarded(value: Any) -> Any:
-    if not _is_unread(value) or isinstance(value.source, DefaultsSource):
+    if not _is_unread(value):
+        value = value.realize()
+        number = value.value if isinstance(value, ConstantVariable) else None
+        if isinstance(number, int) and number.bit_length() > 63:  # Too large for an operator.
+            return ConstantVariable.create(float(number))
         return value
-    if value.python_type() is not str:
-        tensor = _call_before_graph(_host_scalar, (value,))
-        # A guard on the input itself would fail, since it does not exist when guards are checked.
-        return tensor.call_method(InstructionTranslator.current_tx(), "squeeze", [], {})
-    return value
+    if isinstance(value.source, DefaultsSource) or value.python_type() is str:
+        return value
+    tensor = _call_before_graph(_host_scalar, (value,))
+    # A guard on the input itself would fail, since it does not exist when guards are checked.
+    return tensor.call_method(InstructionTranslator.current_tx(), "squeeze", [], {})
 
 
 def _trace_is_number(value: Any) -> Any:
@@ -66,6 +84,10 @@ def _trace_refuse(reason: Any) -> Any:
 
 def _dynamic_ticket(*arguments: object) -> int:
     return DynamicInt(ticket(*arguments))
+
+
+def _boxed_meter(*arguments: Any) -> types.SimpleNamespace:
+    return types.SimpleNamespace(meter=find_meter(*arguments))
 
 
 def _host_scalar(number: float) -> torch.Tensor:
@@ -82,6 +104,10 @@ def _call_before_graph(function: Callable[..., object], arguments: tuple[Any, ..
     for tracer in output.tracers[1:]:
         if tracer.side_effect_stack is None:
             tracer.side_effect_stack = traceback.StackSummary()
+    try:
+        function(*examples)
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        _break_graph(str(error))  # The eager call raises it then.
     return _add_input(output, function, examples, origins)
 
 
@@ -113,9 +139,10 @@ def _trace_with(function: Callable[..., object], handler: Callable[..., Any]) ->
     VariableBuilder._id_dispatch()[id(function)] = build
 
 
-_dynamo.exempt([_dynamic_ticket, _host_scalar])
+_dynamo.exempt([_boxed_meter, _dynamic_ticket, _host_scalar])
 VariableBuilder._id_dispatch()[id(TRACED)] = lambda *_: ConstantVariable.create(True)
 _trace_with(ticket, _trace_ticket)
+_trace_with(find_meter, _trace_find_meter)
 _trace_with(unguarded, _trace_unguarded)
 _trace_with(is_number, _trace_is_number)
 _trace_with(refuse, _trace_refuse)
