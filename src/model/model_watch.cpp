@@ -154,7 +154,7 @@ void ModelWatch::set_parameters(const std::vector<Parameter>& parameters) {
     }
   }
   const Lock lock(mutex_);
-  if (places_ == 0 && modules_.empty()) stage_ = stage;
+  if (modules_.empty()) stage_ = stage;  // Links come too late to tell stages apart.
   parameters_ = std::make_shared<const Parameters>(std::move(next));
 }
 

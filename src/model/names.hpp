@@ -42,7 +42,7 @@ constexpr bool is_shown(Use use) {
 std::string titled(std::string_view title, std::string_view subject);
 
 /// Whether a report's meter looks like the figure of one layer. A line for people has no room for
-/// hundreds of those. Python's show_layout.py has the same rule.
+/// hundreds of those.
 bool is_layer_figure(std::string_view name, const Reading& reading);
 
 }  // namespace rankmeter::detail

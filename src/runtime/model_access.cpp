@@ -14,7 +14,10 @@ class RuntimeHost final : public ModelWatch::Host {
   explicit RuntimeHost(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
   bool accepts() override { return runtime_->life.accepts(); }
-  bool is_active() override { return runtime_->life.active() && accepts(); }
+  bool is_active() override {
+    runtime_->life.mark_called();
+    return runtime_->life.active();
+  }
 
   bool is_due(std::optional<std::int64_t> step) override {
     if (step) StepCounter::check_range(*step);

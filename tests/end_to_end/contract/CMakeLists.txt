@@ -1,6 +1,7 @@
 # What holds wherever values live and whatever carries them. These objects are linked here with
 # host memory and with an emulated device's, and in tests/gpu with a real one's.
-rankmeter_test_library(rankmeter_contract_tests meters_test.cpp statistics_test.cpp)
+rankmeter_test_library(rankmeter_contract_tests meters_test.cpp statistics_test.cpp
+                       watch_test.cpp)
 target_link_libraries(rankmeter_contract_tests PUBLIC GTest::gtest MPI::MPI_CXX)
 
 # The job whose files test_readback.py reads. It has a `main` of its own.

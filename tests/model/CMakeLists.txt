@@ -1,0 +1,1 @@
+rankmeter_unit_tests(LIBRARIES rankmeter rankmeter_host_memory)
