@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "rankmeter/logger.hpp"
 
@@ -60,6 +61,43 @@ struct ModuleOptions {
 /// Local; works on torch's current stream and does not wait.
 void log_module(Logger& log, const torch::nn::Module& module, std::int64_t step,
                 const ModuleOptions& options = {});
+
+struct WatchOptions {
+  /// Tells models apart. With "gen" the meters are `grad/total/gen`, `grad/gen.<parameter>` and so
+  /// on.
+  std::string name{};
+  /// Ranks that have a parameter of one name hold copies of it, so a difference is a "drift".
+  bool replicated = true;
+};
+
+/// A watched model, from `watch`. Its calls are local and thread-safe, work on torch's current
+/// stream and do not wait. All its meters share one `Alert` in a window, which says where a NaN
+/// began. It may outlive the logger and the module, and its copies are the same watch.
+class [[nodiscard]] Watch {
+ public:
+  /// Call it once a step, after `backward` and before the optimizer. It writes `grad/total`, and at
+  /// a step that ends a window `grad/<parameter>` and `weight/<parameter>`. The step is by default
+  /// the last one + 1.
+  void gradients(std::optional<std::int64_t> step = {}) const;
+  /// Writes the tensor to `output/<name>`, and later its gradient to `output_grad/<name>`, and
+  /// returns it. The name stands for the code since the probe before. A batch goes under the name
+  /// "input", and is only checked. Nothing is written without grad mode, or while the module is in
+  /// eval mode.
+  at::Tensor probe(std::string_view name, const at::Tensor& tensor) const;  // NOLINT(*-nodiscard)
+  /// Later calls do nothing, and neither do the probes that await their gradient.
+  void remove() const;
+
+ private:
+  friend Watch watch(Logger&, const torch::nn::Module&, const WatchOptions&);
+  class State;
+  explicit Watch(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+/// Watches the parameters that the module has now. Local; it makes their meters, and may wait for
+/// device memory.
+Watch watch(Logger& log, const torch::nn::Module& module, const WatchOptions& options = {});
 
 /// Of a layer under spectral normalisation. Each is a scalar on the weight's device.
 struct WeightStats {

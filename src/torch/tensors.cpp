@@ -4,13 +4,17 @@
 #include <torch/nn/module.h>
 
 #include <stdexcept>
-#include <unordered_set>
 #include <vector>
 
+#include "parameters.hpp"
 #include "rankmeter/torch.hpp"
+#include "runtime/model_access.hpp"
 
 namespace rankmeter {
 namespace {
+
+using detail::real_values;
+using detail::view_of;
 
 [[noreturn]] void refuse(const std::string& sort, const std::string& remedy) {
   throw std::invalid_argument("rankmeter cannot read a " + sort + " tensor: " + remedy);
@@ -61,12 +65,6 @@ Stream current_stream([[maybe_unused]] c10::DeviceIndex device) {
       "rankmeter cannot find a CUDA tensor's stream: build it against the trainer's own libtorch");
 }
 
-/// The stored values, as real numbers. An embedding's gradient is sparse, for one.
-at::Tensor real_values(const at::Tensor& tensor) {
-  const at::Tensor dense = tensor.is_sparse() ? tensor.coalesce().values() : tensor;
-  return dense.is_complex() ? at::view_as_real(dense.resolve_conj()) : dense;
-}
-
 /// float32 at least, since the square of a float16 overflows from 256 on.
 at::ScalarType working_type(const at::Tensor& tensor) {
   return tensor.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
@@ -78,11 +76,23 @@ at::Tensor norm_of(const at::Tensor& tensor) {
 
 /// The L2 norm of them all, on the first one's device. It is in float64, as `rankmeter.torch` has
 /// it: in float32 the square of a finite gradient may overflow, and look like a broken run.
-at::Tensor joint_norm(const std::vector<at::Tensor>& tensors) {
-  std::vector<at::Tensor> norms = at::_foreach_norm(tensors, 2, at::kDouble);
-  if (norms.size() == 1) return norms.front();
-  for (at::Tensor& norm : norms) norm = norm.to(tensors.front().device());
-  return at::linalg_vector_norm(at::stack(norms));
+at::Tensor joint_norm(Logger& log, const std::vector<at::Tensor>& tensors) {
+  const at::Device device = tensors.front().device();
+  std::vector<View> here;
+  std::vector<at::Tensor> elsewhere;  // A logger reads one device.
+  for (const at::Tensor& tensor : tensors) {
+    if (tensor.device() == device) {
+      here.push_back(view_of(tensor));
+    } else {
+      elsewhere.push_back(tensor);
+    }
+  }
+  const at::Tensor squares = at::zeros({}, at::dtype(at::kDouble).device(device));
+  detail::sum_of_squares(log, here, view_of(squares));
+  for (const at::Tensor& tensor : elsewhere) {
+    squares.add_(at::linalg_vector_norm(tensor, 2, {}, false, at::kDouble).square().to(device));
+  }
+  return squares.sqrt();
 }
 
 at::Tensor own_tensor(const torch::nn::Module& layer, const std::string& name) {
@@ -131,12 +141,10 @@ void log_module(Logger& log, const torch::nn::Module& module, std::int64_t step,
   const std::string scope = options.name.empty() ? "" : options.name + ".";
 
   std::vector<at::Tensor> gradients;
-  std::unordered_set<const c10::TensorImpl*> seen;
-  for (const auto& item : module.named_parameters()) {
-    const at::Tensor& parameter = item.value();
-    if (!seen.insert(parameter.unsafeGetTensorImpl()).second) continue;
+  for (const detail::NamedTensor& item : detail::parameters_of(module)) {
+    const at::Tensor& parameter = item.tensor;
     const auto histogram = [&](const char* group, const at::Tensor& values) {
-      if (histograms) log.histogram(group + scope + item.key(), values, step, !options.replicated);
+      if (histograms) log.histogram(group + scope + item.name, values, step, !options.replicated);
     };
     histogram("Parameters/", real_values(parameter));
     if (parameter.grad().defined()) {
@@ -146,7 +154,7 @@ void log_module(Logger& log, const torch::nn::Module& module, std::int64_t step,
   }
   if (gradients.empty()) return;
   log.write(options.name.empty() ? "grad_norm" : "grad_norm/" + options.name,
-            joint_norm(gradients));
+            joint_norm(log, gradients));
 }
 
 WeightStats weight_stats(const at::Tensor& weight, const at::Tensor& u, const at::Tensor& v) {

@@ -221,6 +221,83 @@ TEST_F(Modules, HaveTheirNormTakenInFloat64) {
   EXPECT_DOUBLE_EQ(log.flush(2).result()["grad_norm"].value, std::sqrt(2.0));
 }
 
+/// Three layers, of which `change` alters the second's result.
+struct Watched : ::testing::Test {
+  using Change = std::function<at::Tensor(const at::Tensor&)>;
+
+  Report train(const Change& change, const at::Tensor& batch = at::ones({2, 3})) {
+    module->zero_grad();
+    first = watcher.probe("first", watcher.probe("input", batch) * weights[0]);
+    second = watcher.probe("second", change(first * weights[1]));
+    second.retain_grad();
+    watcher.probe("third", second * weights[2]).square().sum().backward();
+    watcher.gradients();
+    return log.flush(++step).result();
+  }
+
+  static std::pair<std::string, std::string> origin(const Report& report) {
+    EXPECT_EQ(report.alerts.size(), 1U);
+    return {report.alerts.at(0).module, report.alerts.at(0).phase};
+  }
+
+  const Change same = [](const at::Tensor& x) { return x; };
+  Logger log{{.every = 0, .console = false}};
+  std::shared_ptr<torch::nn::Module> module = std::make_shared<torch::nn::Module>();
+  std::array<at::Tensor, 3> weights{module->register_parameter("a", at::arange(1.0, 4.0)),
+                                    module->register_parameter("b", at::full({3}, 0.5)),
+                                    module->register_parameter("c", at::full({1}, 3.0))};
+  at::Tensor tied = module->register_parameter("tied", weights[0]);
+  Watch watcher = watch(log, *module);
+  at::Tensor first;
+  at::Tensor second;
+  std::int64_t step = 0;
+};
+
+TEST_F(Watched, FiguresAreTorchs) {
+  const Report report = train(same);
+  const auto norm = [](const at::Tensor& x) { return x.to(at::kDouble).norm().item<double>(); };
+  EXPECT_THAT(
+      report.meters,
+      ElementsAre(Key("grad/a"), Key("grad/b"), Key("grad/c"), Key("grad/total"),
+                  Key("output/first"), Key("output/second"), Key("output/third"),
+                  Key("output_grad/first"), Key("output_grad/second"), Key("output_grad/third"),
+                  Key("weight/a"), Key("weight/b"), Key("weight/c")));
+  EXPECT_NEAR(report["output/first"].value, norm(first) / std::sqrt(6), 1e-6);
+  EXPECT_NEAR(report["output_grad/second"].value, norm(second.grad()) / std::sqrt(6), 1e-5);
+  EXPECT_NEAR(report["weight/a"].value, std::sqrt(14), 1e-6);
+  EXPECT_NEAR(report["grad/b"].value, norm(weights[1].grad()), 1e-4);
+  EXPECT_NEAR(report["grad/total"].value,
+              norm(at::cat({weights[0].grad(), weights[1].grad(), weights[2].grad()})), 1e-4);
+}
+
+TEST_F(Watched, ANanIsBlamedOnTheCodeBeforeItsFirstProbe) {
+  using Origin = std::pair<std::string, std::string>;
+  EXPECT_EQ(origin(train([](auto x) { return (-x).sqrt(); })), Origin("second", "forward"));
+  EXPECT_EQ(origin(train([](auto x) { return x + (x * 0).sqrt(); })), Origin("second", "backward"));
+  EXPECT_EQ(origin(train(same, at::full({2, 3}, NAN))), Origin("input", "input"));
+  EXPECT_TRUE(train(same).alerts.empty());
+}
+
+TEST_F(Watched, EvaluationAndARemovedWatchWriteNothing) {
+  {
+    const at::NoGradGuard no_grad;
+    watcher.probe("x", at::ones(1));
+  }
+  module->eval();
+  watcher.probe("x", at::ones(1));
+  module->train();
+  EXPECT_TRUE(log.flush(0).result().meters.empty());
+  watcher.remove();
+  EXPECT_TRUE(train(same).meters.empty());
+}
+
+TEST_F(Watched, ProbesOutliveTheLogger) {
+  const at::Tensor loss = watcher.probe("x", weights[0] * 2).sum();
+  log = Logger(quiet());
+  watcher.probe("y", loss).backward();
+  EXPECT_EQ(weights[0].grad().sum().item<double>(), 6);
+}
+
 TEST_F(Modules, WithoutGradientsWriteNoNorm) {
   add_parameter(module, "weight", at::ones(2));
   log_module(log, module, 1);
@@ -366,6 +443,27 @@ TEST_F(C10d, CountsReplicatedParametersOnceAndMergesShards) {
   });
   EXPECT_EQ(histograms->by_name["Parameters/w"].count, 4);
   EXPECT_EQ(histograms->by_name["Parameters/shard.w"].count, 16);
+}
+
+TEST_F(C10d, AWatchCountsCopiesOnceAndNamesTheOneThatDiffers) {
+  std::vector<Incident> incidents;
+  on_ranks(3, [&](int rank) {
+    Options options = quiet();
+    options.every = 1;
+    options.on_incident = [&](const Incident& incident) { incidents.push_back(incident); };
+    Logger log(options, c10d(client(), rank, 3));
+    torch::nn::Module module;
+    add_parameter(module, "w", at::full({4}, rank == 1 ? std::nextafter(1.0F, 2.0F) : 1),
+                  at::ones(4));
+    watch(log, module).gradients();
+    watch(log, module, {.name = "own", .replicated = false}).gradients();
+    EXPECT_DOUBLE_EQ(log.flush(1).result()["grad/total"].value, 2);
+    log.close();
+  });
+  ASSERT_EQ(incidents.size(), 1U);
+  EXPECT_EQ(std::tie(incidents[0].kind, incidents[0].name), std::tuple("drift", "w"));
+  EXPECT_THAT(incidents[0].ranks, ElementsAre(1));
+  EXPECT_THAT(incidents[0].message, ::testing::Not(HasSubstr("more parameter")));
 }
 
 TEST_F(C10d, NamesAMissingRankAndIgnoresWhatEarlierAttemptsLeft) {

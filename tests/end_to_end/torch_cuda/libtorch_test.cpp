@@ -4,6 +4,7 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <gmock/gmock.h>
+#include <torch/nn/module.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -142,6 +143,23 @@ TEST_F(Tensors, ThatAGraphCapturedCountAtEachReplay) {
   EXPECT_DOUBLE_EQ(report["x"].value, 7.0 / 3);
   ASSERT_EQ(report.alerts.size(), 1);
   EXPECT_EQ(report.alerts[0].step, 3);
+}
+
+TEST_F(Tensors, OfAWatchedModuleAreReadOnTheCurrentStream) {
+  const c10::cuda::CUDAStreamGuard guard(side);
+  torch::nn::Module module;
+  module.register_parameter("a", on_gpu(at::full({4}, 3.0))).mutable_grad() =
+      on_gpu(at::full({4}, 1.5));
+  module.register_parameter("b", on_gpu(1)).mutable_grad() = on_gpu(4);
+  const Watch watcher = watch(log, module);
+  watcher.probe("first", on_gpu(at::full({5}, -2.0, at::kBFloat16)));
+  watcher.probe("second", on_gpu(NAN));
+  watcher.gradients();
+  const Report report = log.flush(1, side).result();
+  EXPECT_EQ(report["output/first"].value, 2);
+  EXPECT_EQ(report["grad/total"].value, 5);
+  EXPECT_EQ(report["weight/a"].value, 6);
+  EXPECT_EQ(report.alerts.at(0).module, "second");
 }
 
 TEST_F(Tensors, CostFiveCallsAWriteWithOrWithoutAWeight) {
