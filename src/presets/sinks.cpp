@@ -1,9 +1,11 @@
 #include "presets/sinks.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/clock.hpp"
+#include "model/names.hpp"
 #include "presets/format.hpp"
 #include "presets/numbers.hpp"
 #include "presets/presets.hpp"
@@ -28,7 +30,23 @@ class Paged : public Base {
   void on_report(const Report& report) final { on_stored(stored_alone(report)); }
   void on_stored(const StoredReport& stored) override {
     has_vectors_ = stored.has_vectors;
-    turn(&Format::on_report, *stored.own, stored.own->time);
+    const auto of_layer = [](const auto& meter) {
+      return is_layer_figure(meter.first, meter.second);
+    };
+    const Report& report = *stored.own;
+    if (std::ranges::none_of(report.meters, of_layer)) {
+      return turn(&Format::on_report, report, report.time);
+    }
+    // A watched model's hundreds of figures are plotted, and kept out of the original's lines.
+    Page layers{.time = report.time};
+    const std::int64_t position = format_->position_of(report.step, report);
+    for (const auto& meter : report.meters) {
+      if (of_layer(meter)) layers.plot(meter.first, position, meter.second.value);
+    }
+    show(layers);
+    Report rest = report;
+    std::erase_if(rest.meters, of_layer);
+    turn(&Format::on_report, rest, rest.time);
   }
   void on_histogram(const Histogram& histogram) final {
     turn(&Format::on_histogram, histogram, histogram.time);

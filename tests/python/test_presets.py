@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import rankmeter
+import readers
 
 
 def test_a_preset_and_its_copies_take_their_loggers_settings(tmp_path):
@@ -18,6 +19,17 @@ def test_a_preset_and_its_copies_take_their_loggers_settings(tmp_path):
     line = (tmp_path / "train.log").read_text()
     assert '"train/total_loss": 2.0000, "train/total_loss/avg": 1.5000, "train/a/accuracy"' in line
     assert '"experiment": "vqa", "epoch": 1, "num_updates": 2, "iterations": 8' in line
+
+
+def test_the_figures_of_layers_are_plotted_and_stay_out_of_a_presets_lines(tmp_path):
+    preset = rankmeter.Preset("core-pytorch-utils")
+    with rankmeter.Logger(tmp_path, every=2, total_steps=2, preset=preset, console=False) as log:
+        for step in (0, 1):
+            log.write("loss", 1)
+            log.meter("output/loss_head", kind="rms").write(3)
+            log.step(step)
+    assert "output/" not in (tmp_path / "log_rank0.txt").read_text()
+    assert readers.scalars(tmp_path / "tb_logs")["output/loss_head"] == [(0, 3), (1, 3)]
 
 
 def test_a_mistake_is_raised_where_it_is_made():

@@ -113,6 +113,17 @@ TEST_F(Console, VectorsComeLastAndInShortOnceTheLineIsCrowded) {
                                    "10[256] 1 to 64 (highest at 17) | and 57 more vectors")));
 }
 
+TEST_F(Console, AWatchedModelsLayersCrowdNoOtherMeterOut) {
+  Report report{.meters = {{"grad/total", {.kind = Kind::norm, .value = 3}},
+                           {"train/accuracy", {.value = 0.5}}}};
+  for (int i = 0; i < 20; ++i) {
+    report.meters["output/" + std::to_string(i)] = {.kind = Kind::rms, .value = 1};
+    report.meters["grad/" + std::to_string(i) + ".bias"] = {.kind = Kind::norm, .value = 1};
+  }
+  sink.on_report(report);
+  EXPECT_THAT(lines(), ElementsAre(EndsWith("0:00:00 | grad/total 3 | train/accuracy 0.5")));
+}
+
 TEST_F(Console, ShowsMfuAndTheFullestOfSeveralGpus) {
   StoredReport stored = stored_alone(
       {.progress = {.mfu = 0.4123, .max_gpu_memory_bytes = 5 << 20, .max_gpu_memory_rank = 0}});

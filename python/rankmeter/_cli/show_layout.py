@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +20,7 @@ _SPARKLINE_WIDTH = 40
 _NAME_WIDTH = 48  # A longer name pushes only its own row out of line.
 _MAX_NOTICES = 10
 _MAX_OF_A_KIND = 3
+_LAYER_FIGURE = re.compile(r"(output|output_grad|weight)/|grad/(?!(total|overflows)(/|$))")
 # These kinds of incident are shown as alerts and as slow ranks.
 _SHOWN_ELSEWHERE = ("nonfinite", "slow_rank")
 
@@ -112,8 +114,14 @@ def _progress_line(run: Run, now: float) -> str:
 
 
 def _meter_rows(curves: dict[str, Curve]) -> list[tuple[str, Curve, str]]:
-    """Each one's label, curve and remark. A vector has one row, after those of the other meters."""
-    plain, by_name = vectors.split(curves)
+    """Each one's label, curve and remark. A vector has one row, after those of the other meters.
+
+    The figures of a watched model's layers come last, since a screen may have no room for them.
+    """
+    layers = {name: curve for name, curve in curves.items() if _LAYER_FIGURE.match(name)}
+    if "grad/total" not in curves and not any(name.startswith("grad/total/") for name in curves):
+        layers = {}
+    plain, by_name = vectors.split({name: c for name, c in curves.items() if name not in layers})
     rows = [(printable(name), curve, "") for name, curve in plain.items()]
     for name, vector in by_name.items():
         curve, remark = vectors.highest(vector), ""
@@ -121,7 +129,7 @@ def _meter_rows(curves: dict[str, Curve]) -> list[tuple[str, Curve, str]]:
             top = max(values, key=values.__getitem__)
             remark = f"  highest at {top}, lowest {_number(min(values.values()))}"
         rows.append((f"{printable(name)}[{len(vector)}]", curve, remark))
-    return rows
+    return rows + [(printable(name), curve, "") for name, curve in layers.items()]
 
 
 def _meter_lines(curves: dict[str, Curve], step: int | None, style: Style) -> list[str]:

@@ -6,10 +6,11 @@ import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .records import Record
+from .records import ORIGIN_FIELDS, Record
 from .run import Row
 
 _COUNTS = ("nan_count", "inf_count", "ranks_affected")
+_PASSES = {"backward": 1, "gradient": 2, "weight": 3}
 
 
 @dataclass
@@ -36,8 +37,20 @@ class _Start:
         return window < len(self.steps) and window not in self.partial
 
 
-# A start's number, one of its windows, and a meter.
+# A start's number, one of its windows, and a subject.
 _Place = tuple[int, int, str]
+
+
+def _subject(alert: Row) -> str:
+    """The meter. Watched models share one alert in a window, whichever meter it names."""
+    return "" if "phase" in alert else str(alert["meter"])
+
+
+def _when(alert: Row) -> tuple[int, int, bool]:
+    """A cause comes before its effects, as in src/incidents/model/culprit.hpp."""
+    phase = alert.get("phase", "")
+    given = phase == "input" or (phase == "backward" and alert["module"] == "loss")
+    return alert["step"], _PASSES.get(phase, 0), given
 
 
 def _from_incident(line: Row) -> Row:
@@ -53,6 +66,7 @@ def _from_incident(line: Row) -> Row:
         "ranks_affected": incident.get("ranks_affected", max(1, len(incident["ranks"]))),
         "world_size": incident.get("world_size", 1),
         "note": incident["note"],
+        **{key: incident[key] for key in ORIGIN_FIELDS if "phase" in incident},
     }
 
 
@@ -91,7 +105,7 @@ class Alerts:
         ended = self._ended(superseded)
         lines: dict[_Place, Row] = {}
         for place, row in ended:
-            if place not in lines or row["step"] < lines[place]["step"]:
+            if place not in lines or _when(row) < _when(lines[place]):
                 lines[place] = row
         early = [
             (self._place_of(start, row, lines), row)
@@ -107,7 +121,7 @@ class Alerts:
         replaced: set[int] = set()
         kept: dict[int, Row] = {}
         for place, rows in by_place.items():
-            first, counts = min(rows, key=lambda row: (row["step"], row["rank"])), _totals(rows)
+            first, counts = min(rows, key=lambda row: (_when(row), row["rank"])), _totals(rows)
             if (line := lines.get(place)) is not None:
                 if not self._precedes(first, line, place):
                     continue
@@ -127,11 +141,11 @@ class Alerts:
             # alerts.jsonl gets no marker while it is empty, so starts are counted from the last.
             start = max(0, len(self._starts) - 1 - (self._markers - markers))
             row = {key: value for key, value in record.data.items() if key != "v"}
-            ended.append(((start, self._starts[start].window_at(row["step"]), row["meter"]), row))
+            ended.append(((start, self._starts[start].window_at(row["step"]), _subject(row)), row))
         return ended
 
     def _place_of(self, number: int, incident: Row, lines: dict[_Place, Row]) -> _Place:
-        start, meter = self._starts[number], incident["meter"]
+        start, meter = self._starts[number], _subject(incident)
         window = start.window_at(incident["step"])
         # An incident names the step under way. If a flush at the step before came after it, as at
         # the end of a validation, then the write was that step's.
@@ -146,6 +160,8 @@ class Alerts:
 
     def _precedes(self, incident: Row, line: Row, place: _Place) -> bool:
         # Where steps advance by more than one, the line knows a rank's own step better.
-        if incident["rank"] == line["rank"] and self._starts[place[0]].is_whole(place[1]):
+        # An origin was chosen by all ranks together.
+        knows_better = incident["rank"] == line["rank"] or "phase" in line
+        if knows_better and self._starts[place[0]].is_whole(place[1]):
             return False
-        return bool(incident["step"] < line["step"])
+        return _when(incident) < _when(line)

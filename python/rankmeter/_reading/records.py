@@ -54,6 +54,8 @@ _POINT_FIELDS = {**READING_FIELDS, **KIND_FIELDS, "time": _NUMBER}
 _WHEN = {"step": _INTEGER, "time": _NUMBER}
 _WHERE = {"meter": _TEXT, "rank": _INTEGER, "host": _TEXT}
 _ALERT_COUNTS = dict.fromkeys(("nan_count", "inf_count", "ranks_affected", "world_size"), _INTEGER)
+# What only the alert of a watched model has.
+ORIGIN_FIELDS = {"module": _TEXT, "phase": _TEXT, "followed": _INTEGER, "rank_uncertain": _FLAG}
 _SLOW_RANK = {**_WHERE, "seconds": _NUMBER_OR_NULL, "ratio": _NUMBER_OR_NULL}
 _INCIDENT = {
     "kind": _TEXT,
@@ -145,6 +147,8 @@ def _checked_incident(given: dict[str, Any]) -> dict[str, Any]:
     incident = {"ranks": [], "host": "", "name": "", "note": "", "message": ""} | given
     counts = dict.fromkeys((key for key in _ALERT_COUNTS if key in given), _INTEGER)
     _check(incident, _INCIDENT | counts, " of the incident")
+    if "phase" in given:
+        _check(incident, ORIGIN_FIELDS, " of the incident")
     return incident
 
 
@@ -167,6 +171,8 @@ def _classify(data: dict[str, Any]) -> Kind | None:
         _check_meters(data["meters"])
     elif kind == "scalars":
         _check(data["scalars"], dict.fromkeys(data["scalars"], _NUMBER_OR_NULL))
+    elif kind == "alert" and "phase" in data:
+        _check(data, ORIGIN_FIELDS)
     elif kind == "slow_rank":
         _check(data["slow_rank"], _SLOW_RANK)
     elif kind == "incident":

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "model/names.hpp"
 #include "sinks/console/vectors.hpp"
 
 namespace rankmeter::detail {
@@ -71,15 +72,17 @@ Fields progress_fields(const Report& report, int ranks) {
 }
 
 /// By name. Where a line cannot hold them all, losses come first, and vectors last and in short.
+/// The figures of a watched model's layers are then left to TensorBoard.
 void add_values(Fields& fields, const Report& report) {
   Vectors vectors;
-  if (report.meters.size() > max_values) {
-    for (const auto& [name, reading] : report.meters) vectors.add(name, reading.value);
-  }
+  const bool too_many = report.meters.size() > max_values;
   std::vector<std::pair<std::string_view, double>> plain;
   for (const auto& [name, reading] : report.meters) {
-    if (!vectors.holds(name)) plain.emplace_back(name, reading.value);
+    if (too_many && is_layer_figure(name, reading)) continue;
+    if (too_many) vectors.add(name, reading.value);
+    plain.emplace_back(name, reading.value);
   }
+  std::erase_if(plain, [&](const auto& meter) { return vectors.holds(meter.first); });
   const bool crowded = plain.size() > max_values;
   std::size_t shown = 0;
   for (const bool first_pass : {true, false}) {

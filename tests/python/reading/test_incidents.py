@@ -66,6 +66,33 @@ def test_the_record_has_a_repr_a_pickle_and_its_message_as_text(tmp_path):
     assert repr(record).startswith("Incident(kind='stall', step=3, time=1000.0, ranks=[1, 2], ")
 
 
+def origin(module, phase):
+    return {"module": module, "phase": phase, "followed": 2, "rank_uncertain": phase == "gradient"}
+
+
+def test_watched_models_give_one_alert_in_a_window_whichever_meter_a_rank_names(tmp_path):
+    infected = nonfinite(7, "grad/w", rank=0, **origin("w", "gradient"))
+    given = nonfinite(7, "output/a", rank=1, **origin("input", "input"))
+    maker = nonfinite(7, "output/b", rank=2, **origin("b", "forward"))
+    assert alerts(tmp_path, [infected, given, maker]) == [("output/b", 7, 2)]
+    assert any("(node12): b made it in the forward pass" in line for line in shown(tmp_path))
+    chosen = alert(7, "output/c") | origin("c", "forward")
+    assert alerts(tmp_path, [report(50, {})], [chosen]) == [("output/c", 7, 5)]
+
+
+def test_an_origin_that_lacks_a_member_is_named_by_its_line(tmp_path):
+    append(tmp_path, report(1, {}))
+    append(tmp_path, alert(1) | {"phase": "forward"}, file="alerts.jsonl")
+    with pytest.raises(ValueError, match=r"line 1: 'module' must be"):
+        rankmeter.read(tmp_path)
+
+
+def test_the_figures_of_layers_are_shown_after_the_other_meters(tmp_path):
+    append(tmp_path, report(1, {"grad/a": 1, "grad/total": 1, "output/a": 1, "train/loss": 1}))
+    names = [line.split()[0] for line in shown(tmp_path)[2:]]
+    assert names == ["grad/total", "train/loss", "grad/a", "output/a"]
+
+
 def test_a_nan_whose_window_never_ended_is_an_alert_like_any_other(tmp_path):
     metrics = [report(50, {}), nonfinite(99, note="shard 7")]
     assert alerts(tmp_path, metrics, [alert(7)]) == [("loss", 7, 5), ("loss", 99, 5)]
