@@ -1,5 +1,5 @@
-// Measures the device path through the public interface, with one GPU for each MPI rank. The
-// primary prints a line for each figure. `--quick` only shows that the program works.
+// Measures the device path, with one GPU for each MPI rank. The primary prints a line for each
+// figure. `--quick` only shows that the program works.
 #include <fmt/format.h>
 #include <mpi.h>
 
@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 
+#include "benchmarks/gpu/gradients.hpp"
 #include "benchmarks/gpu/workload.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "rankmeter/mpi.hpp"
@@ -64,7 +65,7 @@ class Benchmarks {
   void run() {
     const bool nccl = log_.health().transport == Transport::nccl;
     print("ranks, transport", fmt::format("{}, {}", log_.world_size(), nccl ? "nccl" : "host"));
-    measure_bandwidth();
+    measure_gradients(measure_bandwidth());
     measure_squares();
     measure_masked_mean();
     measure_host_time();
@@ -105,7 +106,8 @@ class Benchmarks {
     });
   }
 
-  void measure_bandwidth() {
+  /// Returns that of a copy, in GB/s.
+  double measure_bandwidth() {
     const std::size_t bytes = scale_.elements * sizeof(float);
     const auto rate = [&](const Work& work) {
       return static_cast<double>(bytes) / 1e9 / device_seconds(scale_.repeats, work);
@@ -132,6 +134,18 @@ class Benchmarks {
          cub_contenders(values_.get(), scale_.elements, {edges.begin(), edges.end()}, stream_)) {
       compare(cub.name, cub.queue, std::nullopt);
     }
+    return copy;
+  }
+
+  void measure_gradients(double copy) {
+    Gradients gradients(full.elements / scale_.elements, stream_);
+    const Work write = [&] { gradients.write(); };
+    const double own =
+        static_cast<double>(gradients.bytes()) / 1e9 / device_seconds(scale_.repeats, write);
+    const double percent = 100 * own / copy;
+    print("GPT-2's 148 gradients", fmt::format("{:.0f} GB/s, {:.0f}% of the copy", own, percent),
+          target("85%", percent >= 85));
+    print_host_time("148 gradients", 1, write);
   }
 
   void plain_sum(const float* values) const {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "cuda/many/batches.hpp"
 #include "cuda/tensor_layout.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "meters/kinds.hpp"
@@ -107,7 +108,7 @@ Accumulator::Accumulator(int multiprocessors, cudaStream_t own_stream)
       own_stream_(own_stream),
       buffer_(allocate_device<Buffer>(1)),
       edges_(allocate_device<Edges>(1)),
-      lanes_(max_blocks_) {
+      lanes_(max_blocks_, own_stream) {
   const std::unique_ptr<Edges> edges = make_edges();
   expect(cudaMemcpyAsync(edges_.get(), edges.get(), sizeof(Edges), cudaMemcpyHostToDevice,
                          own_stream_),
@@ -158,7 +159,7 @@ void Accumulator::write_alike(std::span<const DeviceWrite> writes) {
     captured_ = true;
     append(writes, nullptr);
   } else {
-    lanes_.write(stream, [&](Partial* scratch) { append(writes, scratch); });
+    lanes_.write(stream, [&](Scratch scratch) { append(writes, scratch.partials); });
   }
   order(stream, weight_stream);  // Its owner may overwrite the weight as soon as we return.
 }
@@ -233,16 +234,61 @@ void Accumulator::append_single(const DeviceWrite& write, WriteArguments argumen
   expect(launch_append(buffer_.get(), single, arguments, stream_of(write)), "write a value");
 }
 
-/// A graph may be replayed at any time, beside any other work, so it shares its scratch with none.
-Partial* Accumulator::scratch_for_graph(int blocks) {
-  if (graph_scratch_left_ < blocks) {
-    constexpr int writes_per_allocation = 32;
-    const int partials = writes_per_allocation * max_blocks_;
-    const Scope scope(current_context());
-    graph_scratch_.push_back(allocate_device<Partial>(partials));
-    graph_scratch_left_ = partials;
+void Accumulator::write(const DeviceTensors& tensors) {
+  const auto note = [&](const DeviceTarget& target) {
+    assert(target.slot < capacity() && target.track < track_capacity());
+    untaken_.note_tracks(target.track + 1);
+  };
+  for (const DeviceTensor& tensor : tensors.tensors) {
+    for (const DeviceTarget& target : {tensor.meter, tensor.masked, tensor.checksum}) note(target);
   }
-  graph_scratch_left_ -= blocks;
+  note(tensors.total);
+  note(tensors.overflows);
+  if (is_capturing(tensors.stream)) {
+    captured_ = true;
+    append(tensors, std::nullopt);
+  } else {
+    lanes_.write(tensors.stream, [&](Scratch scratch) { append(tensors, scratch); });
+  }
+}
+
+/// There is no `scratch` in a capture.
+void Accumulator::append(const DeviceTensors& tensors, std::optional<Scratch> scratch) {
+  const bool replayed = !scratch;
+  untaken_.note(tensors.stamp.tick, replayed);
+  if (replayed) {
+    constexpr int partials = (sizeof(Progress) + sizeof(Partial) - 1) / sizeof(Partial);
+    scratch = Scratch{.progress = reinterpret_cast<Progress*>(scratch_for_graph(partials))};
+  }
+  for (Batches batches(tensors); batches.next();) {
+    const TensorBatch& batch = batches.batch();
+    const int blocks = blocks_for(batch, max_blocks_);
+    if (replayed) scratch->partials = scratch_for_graph(blocks + batch.count);
+    const WriteArguments arguments{.stamp = batches.last_stamp(),
+                                   .ring = ring_.on_device(),
+                                   .new_orders = batches.orders(),
+                                   .replayed = replayed};
+    expect(launch_many(buffer_.get(), batch, batches.job(), arguments, *scratch, blocks,
+                       tensors.stream),
+           "write tensors");
+  }
+}
+
+/// A graph may be replayed at any time, beside any other work, so it shares its scratch with none.
+/// It is all zeros at first.
+Partial* Accumulator::scratch_for_graph(int partials) {
+  if (graph_scratch_left_ < partials) {
+    constexpr int writes_per_allocation = 32;
+    const int room = std::max(writes_per_allocation * max_blocks_, partials);
+    const Scope scope(current_context());
+    DeviceMemory<Partial> memory = allocate_device<Partial>(room);
+    expect(cudaMemsetAsync(memory.get(), 0, room * sizeof(Partial), own_stream_),
+           "clear the scratch");
+    expect(cudaStreamSynchronize(own_stream_), "clear the scratch");  // No event orders a replay.
+    graph_scratch_.push_back(std::move(memory));
+    graph_scratch_left_ = room;
+  }
+  graph_scratch_left_ -= partials;
   return graph_scratch_.back().get() + graph_scratch_left_;
 }
 
@@ -261,7 +307,7 @@ void Accumulator::reset(Slot slot, Track track, int count, cudaStream_t stream) 
 
 void Accumulator::step(Stamp next, cudaStream_t stream) {
   untaken_.note(next.tick, false);
-  lanes_.write(stream, [&](Partial* /*scratch*/) {
+  lanes_.write(stream, [&](Scratch /*scratch*/) {
     expect(launch_step(buffer_.get(), next, stream), "end a step");
   });
 }
@@ -280,17 +326,18 @@ void Accumulator::take_ticks(const TickRange& range, TrackRow* taken, cudaStream
 
 void Accumulator::histogram(const View& values, const OwnBins& bins) {
   const TensorLayout layout = unordered_layout(values);
-  lanes_.write(values.stream, [&](Partial* scratch) {
-    expect(launch_histogram(layout, scratch, blocks_for(layout, max_blocks_), bins, values.stream),
+  lanes_.write(values.stream, [&](Scratch scratch) {
+    expect(launch_histogram(layout, scratch.partials, blocks_for(layout, max_blocks_), bins,
+                            values.stream),
            "make a histogram");
   });
 }
 
 void Accumulator::histogram(const View& values, DeviceBins* bins) {
   const TensorLayout layout = unordered_layout(values);
-  lanes_.write(values.stream, [&](Partial* scratch) {
-    expect(launch_histogram(layout, edges_.get(), scratch, blocks_for(layout, max_blocks_), bins,
-                            values.stream),
+  lanes_.write(values.stream, [&](Scratch scratch) {
+    expect(launch_histogram(layout, edges_.get(), scratch.partials, blocks_for(layout, max_blocks_),
+                            bins, values.stream),
            "make a histogram");
   });
 }

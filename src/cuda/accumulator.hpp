@@ -27,6 +27,7 @@ class Accumulator {
   void reserve(Slot slots);
   void reserve_tracks(Track tracks);
   void write(std::span<const DeviceWrite> writes);
+  void write(const DeviceTensors& tensors);
   void reset(Slot slot, Track track, int count, cudaStream_t stream);
   void step(Stamp next, cudaStream_t stream);
   void flush(const FlushJob& job, cudaStream_t stream);
@@ -55,7 +56,8 @@ class Accumulator {
   void write_alike(std::span<const DeviceWrite> writes);
   void append(std::span<const DeviceWrite> writes, Partial* scratch);
   void append_single(const DeviceWrite& write, WriteArguments arguments, Partial* scratch);
-  Partial* scratch_for_graph(int blocks);
+  void append(const DeviceTensors& tensors, std::optional<Scratch> scratch);
+  Partial* scratch_for_graph(int partials);
 
   int max_blocks_;
   cudaStream_t own_stream_;

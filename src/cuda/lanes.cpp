@@ -4,8 +4,15 @@
 
 namespace rankmeter::detail::cuda {
 
-Lanes::Lanes(int max_blocks) : scratch_(allocate_device<Partial>(count * max_blocks)) {
-  for (std::size_t i = 0; i < count; ++i) lanes_[i].scratch = scratch_.get() + i * max_blocks;
+Lanes::Lanes(int max_blocks, cudaStream_t own_stream) {
+  const std::size_t partials = max_blocks + TensorBatch::capacity;
+  partials_ = allocate_device<Partial>(count * partials);
+  progress_ = allocate_device<Progress>(count);
+  expect(cudaMemsetAsync(progress_.get(), 0, count * sizeof(Progress), own_stream),
+         "clear the scratch");
+  for (std::size_t i = 0; i < count; ++i) {
+    lanes_[i].scratch = {partials_.get() + i * partials, progress_.get() + i};
+  }
 }
 
 Lanes::Lane& Lanes::enter(cudaStream_t stream) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cuda/api/resources.hpp"
-#include "kernels/cuda/tensor.hpp"
+#include "kernels/cuda/many.hpp"
 
 namespace rankmeter::detail::cuda {
 
@@ -22,9 +22,11 @@ class Lanes {
   /// Past this many streams, a new one takes over the idlest one's lane and waits for its work.
   static constexpr std::size_t count = 16;
 
-  explicit Lanes(int max_blocks);
+  /// It queues work on `own_stream`, which must end before the first write.
+  Lanes(int max_blocks, cudaStream_t own_stream);
 
-  /// Calls `queue(scratch)`, whose work on `stream` has those `max_blocks` partials to itself.
+  /// Calls `queue(scratch)`, whose work on `stream` has that `Scratch` to itself. It is enough for
+  /// any launch of `max_blocks`.
   template <typename Queue>
   void write(cudaStream_t stream, Queue&& queue) {
     Lane& lane = enter(stream);
@@ -49,7 +51,7 @@ class Lanes {
   struct Lane {
     std::optional<unsigned long long> stream_id;  // Unlike a handle, never reused.
     Event last_write;
-    Partial* scratch = nullptr;
+    Scratch scratch;
     std::uint64_t used_at = 0;
     bool unfenced = false;  // Written since the last fence.
     bool stale = false;     // Its stream has yet to wait for the last fence.
@@ -60,7 +62,8 @@ class Lanes {
   void join(const Lane& own, cudaStream_t stream);
   void publish(const Lane& own, cudaStream_t stream);
 
-  DeviceMemory<Partial> scratch_;
+  DeviceMemory<Partial> partials_;
+  DeviceMemory<Progress> progress_;
   std::array<Lane, count> lanes_;
   Event last_fence_;
   std::uint64_t uses_ = 0;

@@ -89,6 +89,14 @@ void LockedAccumulator::write(std::span<const DeviceWrite> writes) {
   knows_stream_ = true;
 }
 
+void LockedAccumulator::write(const DeviceTensors& tensors) {
+  const InContext entered(context_);
+  const Lock lock(mutex_);
+  accumulator_->write(tensors);
+  last_stream_ = tensors.stream;
+  knows_stream_ = true;
+}
+
 void LockedAccumulator::reset(Slot slot, Track track, int count) {
   const Scope scope(context_);
   const Lock lock(mutex_);

@@ -28,6 +28,7 @@ class LockedAccumulator final : public DeviceAccumulator {
   bool capturing(std::optional<Stream> stream) override;
   void forget_streams() override;
   void write(std::span<const DeviceWrite> writes) override;
+  void write(const DeviceTensors& tensors) override;
   void reset(Slot slot, Track track, int count) override;
   void step(Stamp next, std::optional<Stream> stream) override;
   [[nodiscard]] std::size_t window_limit(Slot slots) const override;

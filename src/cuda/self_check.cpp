@@ -19,6 +19,9 @@ constexpr std::size_t period = 13;  // Of the input, in elements of any dtype.
 constexpr Slot scalar_slot = 0;     // And the next, for a vector of two.
 constexpr Slot first_tensor_slot = 2;
 constexpr Slot max_slots = 48;
+constexpr Slot total_slot = max_slots - 1;  // Of a write of many tensors.
+constexpr std::array floating_dtypes{DType::float64, DType::float32, DType::float16,
+                                     DType::bfloat16};
 
 /// What goes to the device, and comes back filled in.
 struct CheckData {
@@ -43,7 +46,7 @@ struct TensorWrite {
 std::vector<TensorWrite> tensor_writes() {
   std::vector<TensorWrite> writes = {{DType::int32, Kind::std, DType::uint8}};
   for (int i = 0; i < dtype_count; ++i) writes.push_back({static_cast<DType>(i)});
-  for (const DType dtype : {DType::float64, DType::float32, DType::float16, DType::bfloat16}) {
+  for (const DType dtype : floating_dtypes) {
     writes.insert(writes.end(), {{dtype, Kind::rms}, {dtype, Kind::std}});
     if (dtype == DType::float64) continue;
     writes.insert(writes.end(), {{dtype, Kind::mean, DType::boolean},
@@ -93,6 +96,16 @@ void queue_scalars(Accumulator& accumulator, CheckData* data, cudaStream_t strea
   accumulator.gather(scalar, reinterpret_cast<std::byte*>(&data->gathered));
 }
 
+void queue_many(Accumulator& accumulator, CheckData* data, cudaStream_t stream) {
+  std::array<View, floating_dtypes.size()> views;
+  DeviceTensors many{.stream = stream, .total = {.slot = total_slot, .kind = Kind::rms}};
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    views[i] = device_view(&data->input, floating_dtypes[i], elements, stream);
+    many.tensors.push_back({.values = &views[i]});
+  }
+  accumulator.write(many);
+}
+
 Moments expected_of(const TensorWrite& write, const CheckData& data) {
   const Squares squares = traits_of(write.kind).keeps.squares;
   Moments total;
@@ -119,6 +132,17 @@ bool are_tensors_right(const CheckData& data) {
     }
   }
   return true;
+}
+
+bool is_total_right(const CheckData& data) {
+  Moments expected;
+  for (const DType dtype : floating_dtypes) {
+    merge(expected, expected_of({dtype, Kind::rms}, data), Squares::about_zero);
+  }
+  expected.values.sum = 0;
+  const Row& found = data.rows[total_slot];
+  return agree(found.values, expected.values) &&
+         std::abs(found.squares - expected.squares) <= 1e-6 * expected.squares;
 }
 
 bool are_histograms_right(const CheckData& data) {
@@ -150,12 +174,14 @@ void check_kernels(Accumulator& accumulator, Staging& staging, cudaStream_t stre
   auto* on_device = transfer.device<CheckData>();
   queue_tensors(accumulator, on_device, stream);
   queue_scalars(accumulator, on_device, stream);
+  queue_many(accumulator, on_device, stream);
   accumulator.step({}, stream);
   accumulator.flush({.end = max_slots, .ended = on_device->rows.data()}, stream);
   transfer.download(sizeof(CheckData));
   expect(load_track_kernels(), "run the start-up check");
   expect(cudaStreamSynchronize(stream), "run the start-up check");
-  if (!are_tensors_right(data) || !are_histograms_right(data) || !are_scalars_right(data)) {
+  if (!are_tensors_right(data) || !is_total_right(data) || !are_histograms_right(data) ||
+      !are_scalars_right(data)) {
     throw std::runtime_error("the CUDA kernels gave a wrong answer in the start-up check");
   }
 }

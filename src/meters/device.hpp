@@ -18,6 +18,7 @@
 
 #include "base/wait_limit.hpp"
 #include "kernels/common/bins.hpp"
+#include "kernels/common/figures.hpp"
 #include "kernels/common/row.hpp"
 #include "meters/sighting.hpp"
 #include "rankmeter/progress.hpp"
@@ -97,6 +98,40 @@ inline Stream stream_of(const DeviceWrite& write) {
   return (write.values != nullptr ? write.values : write.device_weight)->stream;
 }
 
+/// A meter that a write of many tensors goes to, or none.
+struct DeviceTarget {
+  Slot slot = no_slot;
+  Track track = no_track;
+  Kind kind = Kind::mean;
+};
+
+/// A `TensorWrite` in device memory.
+struct DeviceTensor {
+  const View* values = nullptr;  // Not empty.
+  double order = 0;              // Of its stamp. These ascend.
+  double weight = 1;
+  bool figures = true;
+  bool masks = false;
+  DeviceTarget meter{};
+  DeviceTarget masked{};
+  DeviceTarget checksum{};
+};
+
+/// The device's part of a `TensorWrites`, or of a sum of squares.
+struct DeviceTensors {
+  std::vector<DeviceTensor> tensors{};
+  Stream stream = nullptr;
+  Stamp stamp{};                       // Of the total, which follows the tensors in their tick.
+  const View* device_scale = nullptr;  // If null, `scale` counts.
+  double scale = 1;
+  bool overflows_expected = false;
+  double overflow_share = 1;
+  DeviceTarget total{};
+  DeviceTarget overflows{};
+  Total on_host{};            // What the host's tensors add to those two.
+  double* squares = nullptr;  // In device memory. It gets `squares_of_all`, in place of a total.
+};
+
 /// Which meters a flush ends the window of, and where its device work goes.
 struct FlushRequest {
   Slot first = 0;  // The slots from `first` to before `end`.
@@ -121,6 +156,7 @@ class DeviceAccumulator {
 
   /// The views have been checked. A write that a graph replays takes its stamp from `step`.
   virtual void write(std::span<const DeviceWrite> writes) = 0;
+  virtual void write(const DeviceTensors& tensors) = 0;
   /// Forgets the values of `count` meters whose slots and tracks follow each other, but for the
   /// ticks that have been taken.
   virtual void reset(Slot slot, Track track, int count) = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 #include <vector>
 
 #include "base/process.hpp"
@@ -191,18 +192,35 @@ void DeviceLink::write(std::span<const DeviceWrite> writes) {
   };
   std::vector<DeviceWrite> kept;
   if (!std::ranges::all_of(writes, has_room)) {
-    for (const DeviceWrite& write : writes) has_room(write) ? kept.push_back(write) : drop(write);
+    for (const DeviceWrite& write : writes) {
+      has_room(write) ? kept.push_back(write) : drop(write.slot, stream_of(write));
+    }
     writes = kept;
   }
   attempt([&](Device& device) { device.accumulator->write(writes); });
 }
 
-void DeviceLink::drop(const DeviceWrite& write) {
+void DeviceLink::write(DeviceTensors tensors) {
+  if (get() != nullptr && tensors.squares == nullptr) used_ = true;
+  const auto check_room = [&, slots = reserved(), tracks = reserved_tracks()](DeviceTarget& to) {
+    if (to.slot >= slots || to.track >= tracks) drop(std::exchange(to, {}).slot, tensors.stream);
+  };
+  for (DeviceTensor& tensor : tensors.tensors) {
+    check_room(tensor.meter);
+    check_room(tensor.masked);
+    check_room(tensor.checksum);
+  }
+  check_room(tensors.total);
+  check_room(tensors.overflows);
+  attempt([&](Device& device) { device.accumulator->write(tensors); });
+}
+
+void DeviceLink::drop(Slot slot, Stream stream) {
   ++diagnostics_.dropped;
-  bool captured = get() == nullptr && !failed_ && backend_.is_capturing(stream_of(write));
-  attempt([&](Device& device) { captured = device.accumulator->capturing(stream_of(write)); });
+  bool captured = get() == nullptr && !failed_ && backend_.is_capturing(stream);
+  attempt([&](Device& device) { captured = device.accumulator->capturing(stream); });
   const Lock lock(mutex_);
-  losses_[write.slot] |= captured;
+  losses_[slot] |= captured;
 }
 
 std::unique_ptr<DeviceTimer> DeviceLink::start_timer(std::string_view name, Slot slot,

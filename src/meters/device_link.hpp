@@ -55,6 +55,7 @@ class DeviceLink {
   [[nodiscard]] Slot reserved() const { return reserved_; }
   [[nodiscard]] Track reserved_tracks() const { return reserved_tracks_; }
   void write(std::span<const DeviceWrite> writes);
+  void write(DeviceTensors tensors);
   /// Null, and counted as dropped, if there is no working device or the stream is another's.
   std::unique_ptr<DeviceTimer> start_timer(std::string_view name, Slot slot, Stream stream);
   /// Whether a slot from `first` to before `end` has lost a write for lack of room in its window,
@@ -84,7 +85,7 @@ class DeviceLink {
   void attach(std::optional<int> index) RANKMETER_REQUIRES(mutex_);
   void attach_late(std::optional<int> index) RANKMETER_REQUIRES(mutex_);
   void make_room(Device* device, Slot slots);
-  void drop(const DeviceWrite& write);
+  void drop(Slot slot, Stream stream);
   void fail(const std::exception& error);
 
   const DeviceBackend& backend_;

@@ -94,12 +94,16 @@ void Recorder::add_with_stamp(MeterState& meter, Moments write) {
   const bool bad = has_nonfinite(write.values);
   const Stamp now{tick_.load(std::memory_order_relaxed),
                   bad || meter.keeps.latest ? next_order() : 0};
+  add_at(meter, write, now);
+}
+
+void Recorder::add_at(MeterState& meter, const Moments& write, Stamp now) {
   {
     const Lock lock(meter.lock);
     const bool sighted = has_bad_write(meter.row);
     add(meter.row, write, meter.keeps, now);
     if (meter.track != no_track) tracks_.add(meter, write, now);
-    if (!bad || sighted) return;
+    if (!has_nonfinite(write.values) || sighted) return;
   }
   meters_.sightings().add({.name = meter.name,
                            .stamp = now,

@@ -38,7 +38,8 @@ class Recorder {
   /// Reads each tensor once. If any is misuse, none is written.
   void write(const TensorWrites& writes);
   /// Stores Σx² of all elements at `out`: NaN if any is NaN, and else Inf if any is infinite. `out`
-  /// is one float64 where the tensors are. On a device that is done in the order of its stream.
+  /// is one float64 where the tensors are. On a device that is done in the order of its stream,
+  /// or not at all if the device has failed or could not be opened.
   void sum_of_squares(std::string_view name, std::span<const View> tensors, const View& out);
   void write_time(MeterState& meter, Seconds time);
   /// The time joins the window once the work has ended, and the meter's track at this tick.
@@ -75,6 +76,13 @@ class Recorder {
   /// These two take vectors of one dimension.
   void write_each_on_host(const Elements& elements, const View& values, Weight weight);
   void write_each_on_device(const Elements& elements, const View& values, Weight weight);
+  /// Checks the tensors of a write of many, and returns the stream of those on the device, if any.
+  std::optional<Stream> check(const TensorWrites& writes);
+  /// Adds one that is on the host or empty, and returns its part of the total.
+  Total write_on_host(const TensorWrite& tensor, bool overflows_expected, double scale, Stamp now);
+  /// These two pass over a meter that is null or muted, and over a share that is nothing.
+  void add_share(MeterState* meter, const Moments& share, Stamp now);
+  void add_number(MeterState* meter, double value, Stamp now);
   /// Notes the tick of a write that goes to the device; see `merge` of two rows.
   static void count_tick_of(MeterState& meter, Stamp stamp);
   /// For meters whose slots follow each other, and so their tracks.
@@ -92,6 +100,7 @@ class Recorder {
   }
   /// By value, so that a plain write need not put its moments in memory.
   void add_with_stamp(MeterState& meter, Moments write);
+  void add_at(MeterState& meter, const Moments& write, Stamp now);
 
   MeterTable& meters_;
   DeviceLink& device_;

@@ -11,7 +11,8 @@ namespace rankmeter::detail {
 /// One tensor, and the meters that learn of it. Any meter may be null. Those that get figures are
 /// `rms` or `norm` meters.
 struct TensorWrite {
-  const View* values = nullptr;  ///< Of a floating type, with any strides. It may be empty.
+  const View* values =
+      nullptr;  ///< Of a floating type, with any strides. If empty, it has only a checksum.
   MeterState* meter = nullptr;
   bool figures = true;  ///< If false, `meter` gets only the counts of NaNs and Infs, if any.
   double weight = 1;    ///< Of each element, in `meter` and in the total.
@@ -30,6 +31,8 @@ struct TensorWrites {
   /// Gets the figures of all tensors together, and no count of NaNs or Infs.
   MeterState* total = nullptr;
   /// Null, or one positive element where the tensors are or on the host. Values are divided by it.
+  /// One that is not positive and finite, or is on the device for a tensor on the host, leaves only
+  /// the counts of NaNs and Infs, and the checksum.
   const View* scale = nullptr;
   /// A tensor that is not finite counts for nothing, and then neither does the total.
   bool overflows_expected = false;
