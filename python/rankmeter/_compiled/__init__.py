@@ -42,7 +42,7 @@ def _meet_dynamo() -> None:
         return
     try:
         from . import tracing  # noqa: F401
-    except (AttributeError, ImportError) as error:  # It must not fail the program's import.
+    except Exception as error:  # It must not fail the program's import.
         warnings.warn(
             f"rankmeter does not know this torch's compiler, so writes break the graph: {error}",
             stacklevel=1,

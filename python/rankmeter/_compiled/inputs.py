@@ -21,7 +21,6 @@ from torch.fx.experimental.sym_node import DynamicInt
 from .. import _dynamo
 from .._core import Meter
 from .._logger import Logger
-from . import TRACED
 from .tickets import ticket
 
 _add_input = OutputGraph.synthetic_graph_input
@@ -44,6 +43,11 @@ def unguarded(value: Any) -> Any:
 def is_number(value: object) -> bool:
     """In traced code it does not look at the number, as `isinstance` would."""
     return isinstance(value, int | float)
+
+
+def is_fixed(value: object) -> bool:
+    """In traced code, whether it is a number that is the same at each replay of a CUDA graph."""
+    return False
 
 
 def refuse(reason: str) -> None:
@@ -76,6 +80,12 @@ def _trace_unguarded(value: Any) -> Any:
 
 def _trace_is_number(value: Any) -> Any:
     return ConstantVariable.create(issubclass(value.python_type(), int | float))
+
+
+def _trace_is_fixed(value: Any) -> Any:
+    value = value.realize()
+    kinds = (int, bool, float) if isinstance(value, ConstantVariable) else (int,)
+    return ConstantVariable.create(value.python_type() in kinds)
 
 
 def _trace_refuse(reason: Any) -> Any:
@@ -132,6 +142,10 @@ def _break_graph(reason: str) -> None:
     unimplemented(gb_type="rankmeter write", context="", explanation=reason, hints=[])
 
 
+def trace_as_true(flag: object) -> None:
+    VariableBuilder._id_dispatch()[id(flag)] = lambda *_: ConstantVariable.create(True)
+
+
 def _trace_with(function: Callable[..., object], handler: Callable[..., Any]) -> None:
     def build(builder: Any, _: object) -> Any:
         return LambdaVariable(handler, source=builder.source)
@@ -140,9 +154,9 @@ def _trace_with(function: Callable[..., object], handler: Callable[..., Any]) ->
 
 
 _dynamo.exempt([_boxed_meter, _dynamic_ticket, _host_scalar])
-VariableBuilder._id_dispatch()[id(TRACED)] = lambda *_: ConstantVariable.create(True)
 _trace_with(ticket, _trace_ticket)
 _trace_with(find_meter, _trace_find_meter)
 _trace_with(unguarded, _trace_unguarded)
 _trace_with(is_number, _trace_is_number)
+_trace_with(is_fixed, _trace_is_fixed)
 _trace_with(refuse, _trace_refuse)

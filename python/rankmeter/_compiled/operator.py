@@ -7,6 +7,7 @@ import torch
 from torch._library.effects import EffectType
 
 from .. import _dynamo
+from .capture import allow_capture
 from .tickets import redeem
 
 _library: Any = torch.library.Library("rankmeter", "FRAGMENT")  # type: ignore[no-untyped-call]
@@ -67,7 +68,8 @@ def _distributed(tensors: Sequence[Any], layouts: str, extents: Sequence[int]) -
 
 _dynamo.exempt([_write])
 _library.impl("write", _write, "CompositeExplicitAutograd")
-torch.library.register_fake("rankmeter::write", lambda *_: None, lib=_library)
+_library.impl("write", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("rankmeter::write", lambda *_: allow_capture(write), lib=_library)
 # The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
 torch.library._register_effectful_op("rankmeter::write", EffectType.ORDERED, lib=_library)
-write = torch.ops.rankmeter.write.default
+write: Any = torch.ops.rankmeter.write.default

@@ -47,7 +47,9 @@ def _is_reentrant(frame: FrameType) -> bool:
     It calls the forward function, and then `torch.autograd.backward`.
     """
     backward = getattr(frame.f_globals.get("CheckpointFunction"), "backward", None)
-    return backward is not None and inspect.unwrap(backward).__code__ is frame.f_code
+    return (
+        callable(backward) and getattr(inspect.unwrap(backward), "__code__", None) is frame.f_code
+    )
 
 
 _dynamo.exempt([is_recomputing, _is_on_stack, _is_reentrant])

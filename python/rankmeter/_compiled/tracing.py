@@ -7,8 +7,8 @@ import torch
 
 from .._core import Meter
 from .._logger import _ABSENT, Logger, to_mapping
-from . import operator
-from .inputs import is_number, refuse, unguarded
+from . import TRACED, operator
+from .inputs import is_fixed, is_number, refuse, trace_as_true, unguarded
 from .tickets import ticket
 
 
@@ -34,8 +34,7 @@ def write_each(self: Logger, name: str, values: Any, weight: Any) -> None:
 def _write(number: int, values: Sequence[Any], weight: Any) -> None:
     tensors = [_to_tensor(unguarded(value)) for value in values]
     weight = unguarded(weight)
-    # A CUDA graph may freeze these. Any other number is a tensor on the host, and stays outside.
-    if not isinstance(weight, int):
+    if not is_fixed(weight):  # As a tensor on the host, a number keeps the write out of a capture.
         tensors.append(_to_tensor(weight))
         weight = None
     layouts, extents = [], []
@@ -95,3 +94,4 @@ def _is_distributed(tensor: object) -> bool:
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
+trace_as_true(TRACED)

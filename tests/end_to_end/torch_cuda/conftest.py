@@ -2,17 +2,21 @@ import pytest
 import torch
 from end_to_end.torch_cuda.gpu import EMULATED
 from python.recording import Recording, quiet_logger
+from rankmeter._compiled import can_trace
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "emulator: needs the emulator's controls")
     config.addinivalue_line("markers", "hardware: needs a real GPU")
     config.addinivalue_line("markers", "graph_trees: slow, and not for cudaMallocAsync")
+    config.addinivalue_line("markers", "traced: needs a torch that compiles writes")
 
 
 def pytest_collection_modifyitems(items):
     elsewhere = "hardware" if EMULATED else "emulator"
     items[:] = [item for item in items if not item.get_closest_marker(elsewhere)]
+    if not can_trace():  # A machine with GPUs brings its own torch.
+        items[:] = [item for item in items if not item.get_closest_marker("traced")]
 
 
 @pytest.fixture
