@@ -51,7 +51,7 @@ pack_python() {
   copy_sources "$build/python" "$bundle/python" rankmeter
   copy_pytest "$bundle/python"
   copy_sources "$root" "$bundle" pytest.ini \
-    tests/{gpu/suite.sh,launching.py,python/{definitions,recording}.py,end_to_end/torch_cuda}
+    tests/{gpu/suite.sh,launching.py,python/{definitions,recording,watched}.py,end_to_end/torch_cuda}
   local extension=("$bundle"/python/rankmeter/_core.*.so)
   mapfile -t own < <(libraries_of "${extension[@]}" | grep -Ev '/lib(c|m|stdc\+\+|gcc_s)\.so')
   install -Dt "$bundle/python/rankmeter.libs" "${own[@]}"
