@@ -17,6 +17,7 @@ import chart
 import one_rank
 import results
 import torch
+import watching
 from timing import Samples
 
 HERE = Path(__file__).resolve().parent
@@ -24,10 +25,11 @@ DOCS = HERE.parent / "docs"
 PARTS = (
     *("window", "tensor_write", "write", "flush", "statistics"),
     *("histogram", "sink", "training", "growth", "traffic"),
-    *("squares", "masked"),
+    *("squares", "masked", "watch"),
 )
 # These have a table and a caption of their own in the docs, so that they can be run alone.
-APART = ("squares", "masked")
+SECTIONS = {"Squares and masks": ("squares", "masked"), "Watching a model": ("watch",)}
+APART = tuple(part for parts in SECTIONS.values() for part in parts)
 TWO_RANKS = ("window", "training")
 NATIVE = {"write": (1, 201), "flush": (2, 2001), "growth": (2, 7)}  # Ranks and rounds.
 
@@ -68,6 +70,8 @@ def run_part(part: str, folder: Path, quick: bool) -> Samples:
             for name, figures in run_native(part, ranks, 1, folder).items():
                 samples[name] += figures
         return samples
+    if part == "watch":
+        return watching.measure(folder, quick)
     return getattr(one_rank, part)(folder, quick)
 
 
@@ -109,8 +113,10 @@ def replace_in_docs(block: str, text: str) -> None:
 
 
 def write_docs(measured: dict[str, Samples], caption: str) -> None:
-    apart = results.markdown({part: measured[part] for part in APART}, "Squares and masks")
-    replace_in_docs("squares and masks", f"{apart}\n\n{caption}")
+    for title, parts in SECTIONS.items():
+        if parts[0] in measured:
+            apart = results.markdown({part: measured[part] for part in parts}, title)
+            replace_in_docs(title.lower(), f"{apart}\n\n{caption}")
     if others := {part: samples for part, samples in measured.items() if part not in APART}:
         chart.draw(others, caption, DOCS / "images" / "performance.png")
         chart_link = "![rankmeter beside its peers](images/performance.png)"
@@ -127,8 +133,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.parts) - set(PARTS)):
         parser.error(f"no part is called {unknown[0]}; choose from {', '.join(PARTS)}")
-    if arguments.write_docs and set(arguments.parts) not in (set(), set(APART)):
-        parser.error(f"with --write-docs, name no part or just {' and '.join(APART)}")
+    if arguments.write_docs and set(arguments.parts) not in (set(), *map(set, SECTIONS.values())):
+        sections = ", or just ".join(" and ".join(parts) for parts in SECTIONS.values())
+        parser.error(f"with --write-docs, name no part, or just {sections}")
     arguments.parts = [part for part in PARTS if part in (arguments.parts or PARTS)]
     if arguments.chart and not chart.PANELS.keys() & arguments.parts:
         parser.error(f"--chart needs one of {', '.join(chart.PANELS)}")

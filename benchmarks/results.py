@@ -1,5 +1,6 @@
 """Turns samples into the tables of docs/performance.md, and holds the targets."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median, quantiles
@@ -10,6 +11,10 @@ METER_COUNTS = (100, 1_000, 10_000)
 TRAFFIC_RANKS = (2, 4, 8)
 MASKED_BITS = {"64M": 26, "1M": 20}  # Beyond the caches, and within the last.
 BY_HAND = ("by hand, stacked", "by hand, `.item()`")
+BARE = "no watching"
+WATCHERS = ("no watching, again", "`watch`", "`watch`, at a window's end")
+OTHER_WATCHERS = ("hooks by hand", "`wandb.watch`", "`detect_anomaly`")
+WATCH_TARGET = 0.02  # Of a step.
 
 
 def rounded(number: float) -> str:
@@ -103,6 +108,21 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
                 for size in MASKED_BITS
                 for mask in ("bool", "float32")
             ]
+        case "watch":
+            return [
+                row(
+                    f"`{call}` on {tensors}",
+                    "`torch._foreach_norm`",
+                    f"{label} foreach",
+                    f"{label} {ours}",
+                    at_most=1,
+                )
+                for call, ours, label, tensors in (
+                    ("gradients()", "watch", "gpt2", "GPT-2's 148 gradients"),
+                    ("gradients()", "watch", "small", "1,000 tensors of 4,096"),
+                    ("log_module", "log_module", "gpt2", "GPT-2's 148 gradients"),
+                )
+            ]
         case "histogram":
             return [row("Histogram of 16M float32", "`add_histogram`", "torch", less=15)]
         case "sink":
@@ -140,6 +160,25 @@ def training_table(samples: Samples) -> str:
     return table("A DDP training loop that writes 100 meters at each step", header, rows)
 
 
+def watch_table(samples: Samples) -> str:
+    def pieces(group: str, way: str) -> list[list[float]]:
+        return [rounds for key, rounds in samples.items() if key.startswith(f"{group}/{way}/")]
+
+    rows = [[BARE, duration(sum(map(median, pieces("ours", BARE)))), "", "", ""]]
+    for group, ways in ("ours", WATCHERS), ("others", OTHER_WATCHERS):
+        bare = pieces(group, BARE)
+        for way in ways:
+            pairs = zip(pieces(group, way), bare, strict=True)
+            added = sum(median(map(operator.sub, own, base)) for own, base in pairs)
+            share = added / sum(map(median, bare))
+            met = "yes" if share <= WATCH_TARGET else "**no**"
+            verdict = [f"at most {WATCH_TARGET:.0%}", met] if way == "`watch`" else ["", ""]
+            cost = f"{'+' if added >= 0 else ''}{duration(added)}"
+            rows.append([way, cost, f"{share:+.1%}", *verdict])
+    header = ["Way", "CPU time", "Added to the step", "Target", "Met"]
+    return table("A training step of GPT-2's size", header, rows)
+
+
 def growth_table(samples: Samples) -> str:
     rows = [
         [
@@ -173,5 +212,6 @@ def markdown(results: Mapping[str, Samples], title: str = "Beside the peers") ->
     header = ["Work", "rankmeter", "Peer", "Peer's", "Ratio", "Target", "Met"]
     tables = [table(title, header, rows)] if rows else []
     others = {"training": training_table, "growth": growth_table, "traffic": traffic_table}
+    others["watch"] = watch_table
     tables += [make(results[part]) for part, make in others.items() if part in results]
     return "\n\n".join(tables)

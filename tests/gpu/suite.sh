@@ -194,6 +194,8 @@ run_figures gpu_benchmarks "$own_gpus" "$mpiexec" -n "$own_gpus" "$bin/gpu_bench
 run_figures "Python steps" 1 "$python" -m end_to_end.torch_cuda.timings steps
 run_figures "NCCL flush" "$several" "$python" -m torch.distributed.run --standalone \
   --local-addr localhost --nproc-per-node "$several" -m end_to_end.torch_cuda.timings flush
+run_figures "Python gradients" 1 "$python" -m end_to_end.torch_cuda.timings gradients
+run_figures "Python watching" 1 "$python" -m end_to_end.torch_cuda.timings watching
 run_tests cuda_tests_real 2
 PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True run_torch "expandable segments" "${eager[@]}"
 PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync run_torch cudaMallocAsync "${eager[@]}"

@@ -17,4 +17,5 @@ def test_each_step_under_torch_passes_or_gives_its_figures(tmp_path):
     steps += ["compiled graphs", "late context", "set_device"]
     assert [name for name in names if name.startswith("torch")] == [f"torch, {s}" for s in steps]
     assert {"Python step with 20 meters", "Python step with 20 .item()"} <= set(names)
+    assert {"gradients() on GPT-2", "Compiled GPT-2 step with watch"} <= set(names)
     assert "NCCL flush: on the stream" in names
