@@ -7,7 +7,7 @@ The gradient of a module's input is read on the edges that leave the module, bef
 what others give the same tensor. That tells siblings apart.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -83,36 +83,43 @@ class Entry:
                 return set()
             floor = max(floor, min(node._sequence_nr() for node, _ in outputs))
 
-        ends, used = self._edges, set()
+        used: set[Edge] = set()
+        ends = {node for node, _ in (*self._edges, *outputs)}
+        leaves = self._leaves
         pending = list({node for node, _ in outputs if node._sequence_nr() >= floor})
-        visited = {None, *pending}
-        while pending:
-            node = pending.pop()
-            slots = []
-            for slot, edge in enumerate(node.next_functions):
-                after = edge[0]
-                if edge in ends:
-                    slots.append(slot)
-                elif edge in outputs:
-                    used.add(edge)
-                    if self._outlet.drawn or not self._is_claimed(edge):
-                        slots.append(slot)
+        visited = {None}
+        for node in pending:  # It runs for each node of the model at each step.
+            is_last = False
+            for after, _ in node.next_functions:
+                if after in ends:
+                    is_last = True
                 elif type(after) is _ACCUMULATE:
-                    if self._leaves and id(after.variable) in self._leaves:
-                        slots.append(slot)
+                    if leaves and id(after.variable) in leaves:
+                        is_last = True
                 elif after not in visited:
                     visited.add(after)
                     if after._sequence_nr() >= floor:
                         pending.append(after)
-            if slots:
-                self._hook_slots(node, slots)
-        return used
+            if is_last:
+                used.update(edge for edge in node.next_functions if edge in outputs)
+                self._hook_node(node, outputs)
+        return used - self._edges
 
-    def _hook_slots(self, node: Node, slots: list[int]) -> None:
+    def _hook_node(self, node: Node, outputs: Container[Edge]) -> None:
         taken = node.metadata.setdefault(self._reader, set())  # By modules inside this one.
-        if slots := [slot for slot in slots if slot not in taken]:
+        edges = enumerate(node.next_functions)
+        if slots := [
+            slot for slot, edge in edges if slot not in taken and self._is_end(edge, outputs)
+        ]:
             taken.update(slots)
             node.register_hook(_Departure(self._reader, self._outlet, slots).on_gradients)
+
+    def _is_end(self, edge: Edge, outputs: Container[Edge]) -> bool:
+        if edge in self._edges:
+            return True
+        if edge in outputs:
+            return self._outlet.drawn or not self._is_claimed(edge)
+        return type(edge[0]) is _ACCUMULATE and id(edge[0].variable) in self._leaves
 
     def _is_claimed(self, edge: Edge) -> bool:
         return (self._reader, edge[1]) in edge[0].metadata

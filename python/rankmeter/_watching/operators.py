@@ -5,13 +5,16 @@ tensors that have an autograd graph, and `Call` does there what it does eagerly.
 makes, forward or backward, becomes a `probe`, and only those are left in the compiled code.
 """
 
+import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._library.effects import EffectType
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils import _python_dispatch as dispatch
+from torch.utils.checkpoint import _CachingTorchDispatchMode
 
 from .. import _dynamo
 from .._compiled.recomputation import is_recomputing
@@ -37,6 +40,22 @@ _library.define(
 )
 
 _Key = torch._C._TorchDispatchModeKey
+_CONTROL_FLOW = (
+    "cond",
+    "switch",
+    "while_loop",
+    "map",
+    "scan",
+    "associative_scan",
+    "flex_attention",
+)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def can_hold_effects() -> bool:
+    """Whether the graph that Dynamo is tracing can. A branch or a loop's body cannot."""
+    targets = [tracer.source_target for tracer in InstructionTranslator.current_tx().output.tracers]
+    return not any(getattr(target, "__name__", "").startswith(_CONTROL_FLOW) for target in targets)
 
 
 class _Trace:
@@ -70,11 +89,21 @@ class _GraphOutlet:
         self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
     ) -> None:
         parts, is_partial = local_parts(tensors)
-        plain = [part for part in parts if not is_traceable_wrapper_subclass(part)]
+        plain = [part for part in parts if not dispatch.is_traceable_wrapper_subclass(part)]
         if plain:
             main, figures = main and plain[0] is parts[0], figures and not is_partial
             is_first = self._is_first and side == INPUT
-            _probe_in_graph(self._site, *self.outermost, side, plain, main, figures, is_first)
+            with _outside_checkpoint_policies():
+                _probe_in_graph(self._site, *self.outermost, side, plain, main, figures, is_first)
+
+
+@contextlib.contextmanager
+def _outside_checkpoint_policies() -> Iterator[None]:
+    """A policy may answer MUST_RECOMPUTE for all that it does not know, which an effect cannot."""
+    with contextlib.ExitStack() as popped:
+        while isinstance(dispatch._get_current_dispatch_mode(), _CachingTorchDispatchMode):
+            popped.enter_context(dispatch._pop_mode_temporarily())
+        yield
 
 
 _traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()

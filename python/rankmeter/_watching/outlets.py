@@ -40,31 +40,28 @@ class CoreOutlet:
         self._native = native
         self._index = index
         self._scale = scale
-        self._has_warned = False
 
     def read(
         self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
     ) -> None:
-        parts, is_partial = local_parts(tensors)
-        if not main:
-            parts.insert(0, _NO_MAIN)
+        try:
+            parts, is_partial = local_parts(tensors)
+            self._probe(side, parts if main else [_NO_MAIN, *parts], figures and not is_partial)
+        except Exception as error:
+            warn_of(error)
+
+    def _probe(self, side: int, parts: list[torch.Tensor], figures: bool) -> None:
         scale = self._scale() if side >= OUTPUT_GRAD else None
-        figures = figures and not is_partial
         try:
             self._native.probe(self._index, side, parts, scale, figures)
-        except (TypeError, ValueError, RuntimeError):
-            self._read_what_we_can(side, parts, scale, figures)
+        except TypeError:  # One is sparse or complex, or its values are out of reach.
+            parts = [_NO_MAIN if part is None else part for part in map(readable, parts)]
+            self._native.probe(self._index, side, parts, scale, figures)
 
-    def _read_what_we_can(
-        self, side: int, parts: list[torch.Tensor], scale: torch.Tensor | None, figures: bool
-    ) -> None:
-        try:
-            tensors = [_NO_MAIN if part is None else part for part in map(readable, parts)]
-            self._native.probe(self._index, side, tensors, scale, figures)
-        except (TypeError, ValueError, RuntimeError) as error:
-            if not self._has_warned:
-                self._has_warned = True
-                warnings.warn(f"rankmeter cannot watch an activation: {error}", stacklevel=1)
+
+def warn_of(error: Exception) -> None:
+    """A tensor that we cannot handle must not end the job. Python shows each text once."""
+    warnings.warn(f"rankmeter cannot watch an activation: {error!r}", stacklevel=1)
 
 
 def local_parts(tensors: Sequence[Any]) -> tuple[list[torch.Tensor], bool]:

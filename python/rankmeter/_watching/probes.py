@@ -9,7 +9,7 @@ import torch
 from .. import _compiled, _core
 from .._compiled.imports import after_import
 from .hooks import Hooks
-from .modules import choose
+from .modules import choose, lookalikes
 from .outlets import CoreOutlet
 from .passes import Passes
 from .sites import Site
@@ -41,6 +41,8 @@ class Probes:
         for place, (path, module, _, drawn) in enumerate(choices):
             site = Site(CoreOutlet(native, indices[path], drawn, scale), passes, place)
             self._hooks.add(module, site.before, site.after)
+        for module in lookalikes(model, choices):
+            self._hooks.add_idle(module)
         if choices:
             after_import("torch._dynamo", _define_operators)
             _forget_graphs()
@@ -55,9 +57,10 @@ def _define_operators() -> None:
     if f"{_compiled.__name__}.tracing" in sys.modules:
         # This may run at the end of the program's own import, which must not fail.
         with contextlib.suppress(AttributeError, ImportError):
-            from . import operators  # noqa: F401
+            from . import operators
 
-            Site.has_operators = True
+            Site.operators = operators
+    Site.breaks_graph = Site.operators is None
 
 
 def _forget_graphs() -> None:

@@ -1,5 +1,6 @@
 """The two hooks of a watched module."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch._compile import _disable_dynamo
 from .. import _dynamo
 from .._compiled.tickets import ticket
 from .nests import tensors_in
-from .outlets import Outlet
+from .outlets import Outlet, warn_of
 from .passes import Passes
 
 _is_traced = getattr(torch.compiler, "is_dynamo_compiling", bool)
@@ -21,7 +22,9 @@ class Site:
     It must read nothing there that differs between layers, or they would not share a graph.
     """
 
-    has_operators = False  # Without those of `operators`, the hooks break the graph.
+    # Once Dynamo is loaded, one of these is set.
+    operators: Any = None  # That module.
+    breaks_graph = False
 
     def __init__(self, outlet: Outlet, passes: Passes, place: int) -> None:
         self.outlet = outlet
@@ -29,22 +32,26 @@ class Site:
         self.place = place
 
     def before(self, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
-        if not _is_traced():
-            self.enter((args, kwargs))
-        elif not Site.has_operators:
+        if _is_traced() and not self._is_wanted_in_graph():
+            return
+        if Site.breaks_graph:
             _enter_outside_graph(self, (args, kwargs))
-        elif self._belongs_in_graph():
+        elif not _is_traced():
+            self.enter((args, kwargs))
+        else:
             # The mode is an argument so that Dynamo guards on it: a CUDA graph asks only once.
             torch.ops.rankmeter.enter_module(
                 ticket(self), *tensors_in((args, kwargs)), self.outlet.drawn, module.training
             )
 
     def after(self, module: torch.nn.Module, args: Any, kwargs: Any, result: Any) -> None:
-        if not _is_traced():
-            self.leave(result)
-        elif not Site.has_operators:
+        if _is_traced() and not self._is_wanted_in_graph():
+            return
+        if Site.breaks_graph:
             _leave_outside_graph(self, result)
-        elif self._belongs_in_graph():
+        elif not _is_traced():
+            self.leave(result)
+        else:
             tensors, main = tensors_in(result)
             if len(tensors) > 1:  # DDP may cut the graph, and the operator not see the inputs.
                 given, _ = tensors_in((args, kwargs))
@@ -53,19 +60,29 @@ class Site:
 
     def enter(self, arguments: object, main: bool = True) -> None:
         if (call := self.passes.enter(self.outlet, self.place)) is not None:
-            tensors, has_main = tensors_in(arguments)
-            call.enter(tensors, main and has_main)
+            _hand_over(arguments, main, call.enter)
 
     def leave(self, result: object, main: bool = True) -> None:
         if (call := self.passes.leave(self.outlet)) is not None:
-            tensors, has_main = tensors_in(result)
-            call.leave(tensors, main and has_main)
+            _hand_over(result, main, call.leave)
 
-    def _belongs_in_graph(self) -> bool:
+    def _is_wanted_in_graph(self) -> bool:
         if _is_exporting() or torch._C._are_functorch_transforms_active():
+            return False
+        if Site.breaks_graph:
+            return True
+        if not Site.operators.can_hold_effects():
             return False
         # With gradients, a checkpoint may repeat the call, and must get the same graph then.
         return torch.is_grad_enabled() or not self.passes.thread.evaluates
+
+
+def _hand_over(nest: object, main: bool, take: Callable[[list[torch.Tensor], bool], None]) -> None:
+    try:
+        tensors, has_main = tensors_in(nest)
+        take(tensors, main and has_main)
+    except Exception as error:
+        warn_of(error)
 
 
 _enter_outside_graph: Any = _disable_dynamo(Site.enter)

@@ -15,6 +15,11 @@ from python.watching.activations.rig import (
 from rankmeter._watching.sites import Site
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -61,6 +66,15 @@ def test_layers_that_are_compiled_one_by_one_share_a_graph(how):
     assert counter.frame_count == 1
 
 
+def test_a_part_of_one_layer_is_watched_though_an_earlier_layer_was_compiled_without():
+    model, paths = Model(), ["body.layers.1.norm"]
+    for layer in model.body.layers:
+        layer.compile(backend="eager", fullgraph=True)
+    with Watched(model, modules=paths) as watched:
+        train(model)
+        assert watched.figures() == expected(Model(), paths)
+
+
 def test_a_reentrant_checkpoint_around_compiled_layers_counts_once():
     model, paths = Model(reentrant=True), [f"{layer}.norm" for layer in DRAWN[1:4]]
     for layer in model.body.layers:
@@ -68,6 +82,27 @@ def test_a_reentrant_checkpoint_around_compiled_layers_counts_once():
     with Watched(model, modules=paths) as watched:
         train(model)
         assert watched.figures() == expected(Model(), paths)
+
+
+def test_a_checkpoints_policy_may_insist_on_recomputing():
+    def contexts():
+        return create_selective_checkpoint_contexts(
+            lambda *_, **__: CheckpointPolicy.MUST_RECOMPUTE
+        )
+
+    model = Model()
+    body = compiled(lambda x: checkpoint(model.body, x, use_reentrant=False, context_fn=contexts))
+    with Watched(model) as watched:
+        train(lambda x: model.head(body(x)))
+        assert watched.figures() == expected(Model(), DRAWN)
+
+
+def test_a_module_in_a_branch_of_the_graph_is_left_out():
+    model = torch.nn.ModuleList(torch.nn.Linear(3, 3) for _ in range(2))
+    run = compiled(lambda x: model[0](torch.cond(x.sum() > 0, model[1], torch.sin, (x,))))
+    with Watched(model) as watched:
+        train(run)
+        assert sorted(watched.figures()) == ["output/0", "output_grad/0"]
 
 
 def test_a_watch_may_come_after_the_first_run_and_go_again():
@@ -133,7 +168,7 @@ def test_without_the_operators_the_hooks_break_the_graph(monkeypatch):
     model = Model()
     run = torch.compile(model, backend="eager")
     with Watched(model) as watched:
-        monkeypatch.setattr(Site, "has_operators", False)
+        monkeypatch.setattr(Site, "breaks_graph", True)
         train(run)
         assert watched.figures() == expected(Model(), DRAWN)
 

@@ -150,7 +150,7 @@ class Applying(nn.Module):
         return self.function(x)
 
 
-@pytest.mark.filterwarnings("ignore:.*prototype", "ignore:.*beta")
+@pytest.mark.filterwarnings("error:rankmeter", "ignore:.*prototype", "ignore:.*beta")
 @pytest.mark.parametrize(
     ("function", "figures"),
     [
@@ -170,6 +170,18 @@ def test_unusual_tensors_are_read_or_left_out(function, figures):
     with Watched(model) as watched:
         model(torch.full((3,), 2.0, requires_grad=True))
         assert watched.figures().get("output/0") == figures
+
+
+def test_what_cannot_be_handled_gives_a_warning_and_training_goes_on():
+    class Closed(dict):
+        def items(self):
+            raise NotImplementedError
+
+    model = nn.Sequential(Applying(lambda x: Closed(x=x)), Applying(lambda d: d["x"] * 2))
+    with Watched(model) as watched:
+        with pytest.warns(UserWarning, match="cannot watch an activation: NotImplementedError"):
+            model(torch.ones(3))
+        assert watched.figures() == {"output/1": (3, 2)}
 
 
 def test_gradients_are_unscaled():
