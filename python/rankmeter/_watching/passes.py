@@ -1,8 +1,10 @@
 """Follows the nested calls of watched modules, and tells training passes from the others."""
 
+import sys
 import threading
 import weakref
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import torch
@@ -39,6 +41,7 @@ class Passes:
         self._modules = [weakref.ref(module) for module in modules]  # The model first.
         self._hooks = hooks
         self._reader = Reader()
+        self._rehearses = False
 
     def enter(self, outlet: Outlet, place: int) -> Call | None:
         """Begins a call of the module at that place in `modules`. None if it is not to be read."""
@@ -75,6 +78,10 @@ class Passes:
             return calls[-1][1] is not None
         if not any(getattr(link(), "training", False) for link in self._modules):
             return False
+        if torch._C._current_graph_task_id() == -1:  # A backward pass may be on another thread.
+            self._rehearses = _is_pipelines_rehearsal()
+        if self._rehearses:
+            return False
         if with_grad:
             return True
         if torch.is_inference_mode_enabled():
@@ -89,6 +96,16 @@ class Passes:
 def _is_frozen(module: Any) -> bool:
     parameters = [] if module is None else list(module.parameters())
     return bool(parameters) and not any(parameter.requires_grad for parameter in parameters)
+
+
+def _is_pipelines_rehearsal() -> bool:
+    """To learn its shapes, a stage first runs forward and back on memory that was never written."""
+    if "torch.distributed.pipelining" not in sys.modules:
+        return False
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name not in ("_forward_metadata_inference", "_shape_inference"):
+        frame = frame.f_back
+    return frame is not None
 
 
 def _is_transformed() -> bool:

@@ -1,4 +1,4 @@
-"""Activations on two ranks: under tensor parallelism, and compiled inside DDP and FSDP2."""
+"""Activations on two ranks: in a pipeline, split by tensors, and compiled inside DDP and FSDP2."""
 
 import math
 
@@ -10,6 +10,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
 from torch.distributed.tensor import Partial, Replicate
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -107,6 +108,19 @@ def check_fsdp2_around_compiled_and_checkpointed_layers():
     check_data_parallel(model, fully_shard(model, mesh=MESH), layer)
 
 
+def check_a_pipelines_search_for_its_shapes_is_not_read():
+    for backend in None, "aot_eager":
+        model = mlp()[2 * RANK : 2 * RANK + 2]
+        run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+        stage = PipelineStage(run, RANK, 2, torch.device("cpu"))
+        schedule = ScheduleGPipe(stage, 2, lambda y, _: y.square().mean(), scale_grads=False)
+        with Watched(model) as watched:
+            schedule.step(*[batch()] * (RANK == 0), target=batch())
+            wanted = expected(mlp(), "0123", lambda m: [train(m, x) for x in batch().chunk(2)])
+            assert watched.figures() == wanted, backend
+
+
+check_a_pipelines_search_for_its_shapes_is_not_read()
 check_tensor_parallel_figures_are_those_of_the_whole_model()
 check_a_watch_may_come_first_and_adds_no_collective()
 check_a_partial_output_is_checked_and_not_drawn()
