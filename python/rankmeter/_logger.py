@@ -161,7 +161,7 @@ class Logger:
         implies that, and gives an incident when a rank's value in a step lies that many robust
         deviations above the last 128 steps.
         """
-        if TRACED:
+        if TRACED is True:
             return _compiled.inputs.find_meter(self, name, kind, reduce, each_step, spike)
         if isinstance(spike, bool | str):
             raise TypeError(f"{name}: spike is a number of deviations, such as 6, not {spike!r}")
@@ -185,7 +185,7 @@ class Logger:
         self, name: str | Mapping[str, Value], value: Value = _ABSENT, weight: Value = _ABSENT
     ) -> None:
         """As `meter(name).write(value, weight)`; or a mapping of names to values, in one launch."""
-        if TRACED:
+        if TRACED is True:
             _compiled.tracing.write(self, name, value, weight)
         elif isinstance(name, str) and value is not _ABSENT:
             self._native.write(name, value, 1 if weight is _ABSENT else weight)
@@ -197,7 +197,7 @@ class Logger:
 
         Those meters take the options of `meter(name)`. The weight may be a vector too.
         """
-        if TRACED:
+        if TRACED is True:
             _compiled.tracing.write_each(self, name, values, weight)
         else:
             self._native.write_each(name, values, weight)
@@ -356,7 +356,7 @@ def to_mapping(name: object, value: object) -> dict[str, Value]:
     """The values of a `write` that was not given a name and a value."""
     if isinstance(name, str):
         raise TypeError(f"{name}: write needs a value")
-    if not isinstance(name, Mapping):
+    if type(name) is not dict and not isinstance(name, Mapping):  # The second test is slow.
         raise TypeError(f"write takes a name or a mapping, not {type(name).__name__}")
     if value is not _ABSENT:
         raise TypeError("write takes no step; for a mapping's weight, say weight=")

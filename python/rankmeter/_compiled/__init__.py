@@ -4,15 +4,14 @@ This module imports nothing of torch's. The others are loaded once the program h
 need.
 """
 
-import array
 import sys
 import warnings
 
 from .. import _dynamo
 from .imports import after_import
 
-# False when the code runs, and true when Dynamo traces it. Testing it is cheaper than a call.
-TRACED = array.array("b")
+# Dynamo sees True in its place, once it can trace writes. Testing for that is cheaper than a call.
+TRACED = object()
 
 
 def prepare() -> None:
