@@ -226,6 +226,31 @@ class BoundLogger {
   std::optional<Logger> logger_;
 };
 
+/// `Logger.write` with nanobind's handling of arguments and exceptions.
+PyObject* general_write = nullptr;
+
+/// A plain method descriptor, which is as cheap to call as `Meter.write`. After an error of ours,
+/// `general_write` meets it again and translates it.
+PyObject* write(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  if (count == 3 && nb::inst_ready(self)) {
+    try {
+      nb::inst_ptr<BoundLogger>(self)->write(arguments[0], arguments[1], arguments[2]);
+      Py_RETURN_NONE;
+    } catch (nb::python_error& error) {
+      error.restore();
+      return nullptr;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): misuse changed nothing
+    }
+  }
+  const nb::object method = nb::steal(PyMethod_New(general_write, self));
+  if (!method.is_valid()) return nullptr;
+  return PyObject_Vectorcall(method.ptr(), arguments, static_cast<std::size_t>(count), nullptr);
+}
+
+PyMethodDef write_definition = {"write",
+                                reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(write)),
+                                METH_FASTCALL, "write($self, name, value, weight, /)\n--\n\n"};
+
 /// What rankmeter/compat/_per_meter.py calls.
 void bind_per_meter_logging(nb::module_& module) {
   using detail::PerMeterLogging;
@@ -353,6 +378,9 @@ void bind_logger(nb::module_& module) {
           "leave", [](BoundLogger& self, bool failed) { Access::leave(self.logger(), failed); },
           waits)
       .def("device", [](BoundLogger& self) { return Access::device(self.logger()); });
+  general_write = nb::getattr(logger, "write").release().ptr();
+  logger.attr("write") = nb::steal(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(logger.ptr()), &write_definition));
   bind_per_meter_logging(module);
 }
 
