@@ -17,6 +17,7 @@ from torch.utils import _python_dispatch as dispatch
 from torch.utils.checkpoint import _CachingTorchDispatchMode
 
 from .. import _dynamo
+from .._compiled.capture import allow_capture
 from .._compiled.recomputation import is_recomputing
 from .._compiled.tickets import redeem
 from .calls import Call, unchecked
@@ -183,10 +184,12 @@ _library.impl("enter_module", _enter, "CompositeImplicitAutograd")
 _library.impl("leave_module", _leave, "CompositeImplicitAutograd")
 _library.impl("probe", _probe, "CompositeExplicitAutograd")
 _library.impl("probe", torch.library.fallthrough_kernel, "Autograd")
-torch.library.register_fake("rankmeter::probe", lambda *_: None, lib=_library)
+_probe_in_graph: Any = torch.ops.rankmeter.probe.default
+torch.library.register_fake(
+    _probe_in_graph, lambda *_: allow_capture(_probe_in_graph), lib=_library
+)
 # The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
 torch.library._register_effectful_op("rankmeter::probe", EffectType.ORDERED, lib=_library)
-_probe_in_graph = torch.ops.rankmeter.probe.default
 for _operator in torch.ops.rankmeter.enter_module, torch.ops.rankmeter.leave_module:
     torch.fx.node.has_side_effect(_operator)
     torch.fx.node.has_side_effect(_operator.default)

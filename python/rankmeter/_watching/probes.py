@@ -56,7 +56,7 @@ def _define_operators() -> None:
     """They need Dynamo to know tickets, which the logger has taught it by now if it could."""
     if f"{_compiled.__name__}.tracing" in sys.modules:
         # This may run at the end of the program's own import, which must not fail.
-        with contextlib.suppress(AttributeError, ImportError):
+        with contextlib.suppress(Exception):
             from . import operators
 
             Site.operators = operators
