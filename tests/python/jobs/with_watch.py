@@ -23,7 +23,7 @@ from python.watched import (
 from rankmeter.torch import watch
 from scenarios import RANKS, logger
 from torch import nn
-from torch.distributed import fsdp
+from torch.distributed import fsdp, pipelining
 from torch.distributed._composable.replicate_with_fsdp import replicate as fsdp2_replicate
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, post_localSGD_hook
 from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
@@ -277,6 +277,16 @@ def check_pipeline_stages_add_up_and_the_one_that_made_a_nan_is_named(rank, dir)
             assert origins == [(fault[0], f"layers.{fault[1]}", fault[2])], origins
         else:
             check_figures(report, expected_figures(untied(), [words]))
+
+    with logger(group=group) as log:  # Torch's own schedule, which has two microbatches under way.
+        stage = Stage(untied(), first=rank < 2)
+        watcher = watch(log, stage)
+        runner = pipelining.PipelineStage(stage, rank // 2, 2, CPU, group=group)
+        schedule = pipelining.Schedule1F1B(runner, 2, loss)
+        schedule.step(words) if rank < 2 else schedule.step(target=words.roll(1, 1))
+        watcher.gradients()
+        expected = expected_figures(untied(), [words])
+        check_figures(log.flush(1).result(), only(expected, "output", "grad", "weight"))
 
 
 def drifts(wrap, meddle=None, optimizer=sgd, within=None, group=None, watch_first=False):
