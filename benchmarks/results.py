@@ -1,6 +1,5 @@
 """Turns samples into the tables of docs/performance.md, and holds the targets."""
 
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median, quantiles
@@ -11,9 +10,7 @@ METER_COUNTS = (100, 1_000, 10_000)
 TRAFFIC_RANKS = (2, 4, 8)
 MASKED_BITS = {"64M": 26, "1M": 20}  # Beyond the caches, and within the last.
 BY_HAND = ("by hand, stacked", "by hand, `.item()`")
-BARE = "no watching"
-WATCHERS = ("no watching, again", "`watch`", "`watch`, at a window's end")
-OTHER_WATCHERS = ("hooks by hand", "`wandb.watch`", "`detect_anomaly`")
+BARE, WATCHED = "no watching", "`watch`"
 WATCH_TARGET = 0.02  # Of a step.
 
 
@@ -161,21 +158,17 @@ def training_table(samples: Samples) -> str:
 
 
 def watch_table(samples: Samples) -> str:
-    def pieces(group: str, way: str) -> list[list[float]]:
-        return [rounds for key, rounds in samples.items() if key.startswith(f"{group}/{way}/")]
-
-    rows = [[BARE, duration(sum(map(median, pieces("ours", BARE)))), "", "", ""]]
-    for group, ways in ("ours", WATCHERS), ("others", OTHER_WATCHERS):
-        bare = pieces(group, BARE)
-        for way in ways:
-            pairs = zip(pieces(group, way), bare, strict=True)
-            added = sum(median(map(operator.sub, own, base)) for own, base in pairs)
-            share = added / sum(map(median, bare))
-            met = "yes" if share <= WATCH_TARGET else "**no**"
-            verdict = [f"at most {WATCH_TARGET:.0%}", met] if way == "`watch`" else ["", ""]
-            cost = f"{'+' if added >= 0 else ''}{duration(added)}"
-            rows.append([way, cost, f"{share:+.1%}", *verdict])
-    header = ["Way", "CPU time", "Added to the step", "Target", "Met"]
+    medians = {name: median(values) for name, values in samples.items()}
+    step = medians[f"{BARE} step"]
+    rows = [[BARE, duration(step), "", "", "", ""]]
+    for way in (name.removesuffix(" rest") for name in samples if name.endswith(" rest")):
+        if way != BARE:
+            added = medians[f"{way} rest"] - medians[f"{BARE} rest"]
+            met = "yes" if added / step <= WATCH_TARGET else "**no**"
+            verdict = [f"at most {WATCH_TARGET:.0%}", met] if way == WATCHED else ["", ""]
+            whole = duration(medians[f"{way} step"])
+            rows.append([way, whole, duration(added), f"{added / step:+.1%}", *verdict])
+    header = ["Way", "Whole step, with its noise", "Added", "Share", "Target", "Met"]
     return table("A training step of GPT-2's size", header, rows)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,8 +13,8 @@ import numpy as np
 import rankmeter
 import torch
 from rankmeter.torch import log_module, watch
-from results import BARE, OTHER_WATCHERS, WATCHERS
-from timing import Samples, interleave, turns
+from results import BARE, WATCHED
+from timing import Samples, interleave, seconds, turns
 from torch import nn
 
 # A way to watch is a context, which gives what to call between `backward` and the optimizer's step.
@@ -140,50 +139,62 @@ def with_anomaly_detection(model: nn.Module, folder: Path) -> Watcher:
             yield lambda: None
 
 
-def time_steps(model: Gpt2, folder: Path, quick: bool) -> Samples:
-    """Under `<group>/<way>/<piece>`, the process's CPU time for that piece of each round's step.
+def operator_seconds(profile: torch.profiler.profile) -> dict[str, list[float]]:
+    """The time of each outermost call of one of torch's operators, by its name and shapes."""
+    calls = defaultdict(list)
+    pending = [event for event in profile.events() if event.cpu_parent is None]
+    for event in pending:
+        if event.name.startswith("aten::"):
+            calls[f"{event.name}{event.input_shapes}"].append(event.cpu_time_total / 1e6)
+        else:
+            pending += event.cpu_children
+    return calls
 
-    A step is cut at each block, going forward and going back. A disturbance then spoils a few
-    pieces of a round, which their medians ignore, and not the whole round.
+
+def time_steps(model: Gpt2, folder: Path, quick: bool) -> Samples:
+    """Each way's `<way> step`, and its `<way> rest`: the step less the model's own operators.
+
+    Those operators are the same work in every way, and hold nearly all of a step's noise.
     """
 
-    def mark(*_: object) -> None:
-        marks.append(time.process_time())
-
-    def mark_both_ways(module: nn.Module, inputs: object, output: torch.Tensor) -> None:
-        mark()
-        output.register_hook(mark)
-
     def step(finish: Callable[[], object]) -> None:
-        optimizer.zero_grad()
-        marks.clear()
-        mark()
-        loss = nn.functional.cross_entropy(model(tokens[None, :-1])[0], tokens[1:])
-        for work in loss.backward, finish, optimizer.step:
-            mark()
-            work()
-        mark()
+        nn.functional.cross_entropy(model(tokens[None, :-1])[0], tokens[1:]).backward()
+        finish()
+        optimizer.step()
 
-    marks: list[float] = []
+    def profiled(way: Callable[..., contextlib.AbstractContextManager], own: Path) -> tuple:
+        own.mkdir()
+        optimizer.zero_grad()
+        cpu = [torch.profiler.ProfilerActivity.CPU]
+        with (
+            way(model, own) as finish,
+            torch.profiler.profile(activities=cpu, record_shapes=True, acc_events=True) as profile,
+        ):
+            elapsed = seconds(partial(step, finish))
+        return elapsed, operator_seconds(profile)
+
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # It announces each start and stop.
     tokens = torch.randint(model.words.num_embeddings, (9 if quick else 257,))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
-    for module in *model.blocks, model.norm, model.head:
-        module.register_forward_hook(mark_both_ways)
-    ours = unwatched, partial(with_rankmeter, every=50), partial(with_rankmeter, every=2)
-    others = with_hooks, with_wandb, with_anomaly_detection
-    groups = {
-        "ours": (dict(zip(WATCHERS, ours, strict=True)), 16),
-        "others": (dict(zip(OTHER_WATCHERS, others, strict=True)), 3),
+    ways = {
+        BARE: unwatched,
+        f"{BARE}, again": unwatched,
+        WATCHED: partial(with_rankmeter, every=50),
+        f"{WATCHED}, at a window's end": partial(with_rankmeter, every=2),
+        "hooks by hand": with_hooks,
+        "`wandb.watch`": with_wandb,
+        "`detect_anomaly`": with_anomaly_detection,
     }
-    samples: Samples = defaultdict(list)
-    for group, (ways, rounds) in groups.items():
-        ways = {BARE: unwatched} | ways
-        for turn, (way, counts) in enumerate(turns(list(ways), 1 if quick else rounds)):
-            (own := folder / f"{group}-{turn}").mkdir()
-            with ways[way](model, own) as finish:
-                step(finish)
-            for piece, (start, end) in enumerate(itertools.pairwise(marks) if counts else ()):
-                samples[f"{group}/{way}/{piece}"].append(end - start)
+    step(lambda: None)  # The optimizer makes its state.
+    _, own_calls = profiled(unwatched, folder / "operators")
+    samples: Samples = {f"{way} {figure}": [] for way in ways for figure in ("step", "rest")}
+    for turn, (way, counts) in enumerate(turns(list(ways), 1 if quick else 7)):
+        elapsed, calls = profiled(ways[way], folder / f"turn-{turn}")
+        assert all(len(calls[key]) >= len(own) for key, own in own_calls.items()), way
+        if counts:
+            shared = sum(sum(calls[key][: len(own)]) for key, own in own_calls.items())
+            samples[f"{way} step"].append(elapsed)
+            samples[f"{way} rest"].append(elapsed - shared)
     return samples
 
 
