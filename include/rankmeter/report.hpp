@@ -48,7 +48,8 @@ struct Alert {
   int ranks_affected = 0;
   int world_size = 1;
   std::string note{};  ///< That rank's `Logger::note` in that step.
-  // The rest is the origin's. Its `meter` is the first that went bad.
+  // The rest is the origin's. Its `meter` is the first that went bad, and its counts are those of
+  // the first bad tensor.
   /// The module or parameter; empty for the model's own code. "input" and "loss" lie outside it.
   std::string module{};
   std::string phase{};  ///< "input", "forward", "backward", "gradient" or "weight"; else empty.

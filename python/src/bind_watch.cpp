@@ -139,6 +139,8 @@ void bind_watch(nb::module_& module) {
           nb::arg(), any, nb::arg(), waits)
       .def("probe", &probe, "module"_a, "side"_a, "tensors"_a, "scale"_a.none() = nb::none(),
            "figures"_a = true)
+      .def("feed",
+           [](const BoundWatch& self, int fed, int source) { self.watch->feed(fed, source); })
       .def("set_parameters", &set_parameters, waits)
       .def(
           "is_due",

@@ -69,6 +69,7 @@ void Publisher::store(const std::shared_ptr<const Report>& report, ReducedWindow
              : StoredReport{.own = report, .joined = report, .points = std::move(points)});
   stored->ranks = parts_.ranks;
   stored->has_vectors = reduced.has_vectors;
+  stored->has_layers = has_layers_ = has_layers_ || reduced.has_layers;
   parts_.sinks.send(stored);
   parts_.derivations.derive_from(stored->joined, parts_.schedule.interrupts(report->step));
 }

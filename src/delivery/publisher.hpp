@@ -38,6 +38,7 @@ class Publisher {
   Parts parts_;
   bool joins_ = true;
   StepJoiner joiner_;
+  bool has_layers_ = false;
 };
 
 }  // namespace rankmeter::detail

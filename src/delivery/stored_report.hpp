@@ -21,6 +21,7 @@ struct StoredReport {
   StepPoints points{};
   int ranks = 1;
   bool has_vectors = false;  ///< The primary has called `write_each`.
+  bool has_layers = false;   ///< Some report has had figures of a watched model.
 };
 
 /// A report that repeats no step and has no points. It is copied.

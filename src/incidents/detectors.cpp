@@ -10,7 +10,8 @@ namespace rankmeter::detail {
 
 void Detectors::examine(ReducedWindow& reduced, Peers& peers) {
   std::vector<Alert>& alerts = reduced.report.alerts = find_origins(reduced.nonfinite, peers, job_);
-  if (auto origin = find_model_origin(reduced.nonfinite_in_models, sites_, peers, job_)) {
+  if (auto origin =
+          find_model_origin(reduced.nonfinite_in_models, sites_, last_words_, peers, job_)) {
     const auto first_of_its_step = std::ranges::lower_bound(alerts, origin->step, {}, &Alert::step);
     alerts.insert(first_of_its_step, std::move(*origin));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "incidents/last_words.hpp"
 #include "incidents/model/drift.hpp"
 #include "incidents/origins.hpp"
 #include "incidents/slow_ranks.hpp"
@@ -12,8 +13,8 @@ namespace rankmeter::detail {
 /// All that looks for trouble in a window, and adds what it finds to it. For the background thread.
 class Detectors final : public Examiner {
  public:
-  Detectors(const Job& job, const Sites& sites, const Options& options)
-      : job_(job), sites_(sites), slow_ranks_(options.slow_ratio) {}
+  Detectors(const Job& job, const Sites& sites, LastWords& last_words, const Options& options)
+      : job_(job), sites_(sites), last_words_(last_words), slow_ranks_(options.slow_ratio) {}
 
   void examine(ReducedWindow& reduced, Peers& peers) override;
   [[nodiscard]] bool wants_comparison() const override { return slow_ranks_.suspects(); }
@@ -29,6 +30,7 @@ class Detectors final : public Examiner {
  private:
   Job job_;
   const Sites& sites_;
+  LastWords& last_words_;
   SlowRankWatch slow_ranks_;
   SpikeWatch spikes_;
   DriftWatch drift_;

@@ -96,6 +96,15 @@ void LastWords::gather() {
   }
 }
 
+std::optional<Sighting> LastWords::find_sighting(const std::string& meter, Stamp stamp) {
+  gather();
+  const Lock lock(mutex_);
+  const auto found = std::ranges::find_if(in_models_, [&](const Sighting& one) {
+    return one.name == meter && one.stamp.tick == stamp.tick;
+  });
+  return found != in_models_.end() ? std::optional(*found) : std::nullopt;
+}
+
 std::optional<Culprit> LastWords::find_culprit_since(WindowId since) {
   std::vector<Sighting> sightings;
   {

@@ -52,6 +52,8 @@ class LastWords {
   std::vector<Alert> end_window(const Window& window, std::vector<Alert> alerts, bool alone);
   /// On the primary: what is new in the letters that have come.
   Heard hear();
+  /// That write to a watched model's meter, unless its window has ended or had too many.
+  std::optional<Sighting> find_sighting(const std::string& meter, Stamp stamp);
 
  private:
   struct Waiting {

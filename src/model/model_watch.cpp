@@ -52,22 +52,21 @@ MeterState* ModelWatch::meter(Use use, const std::string& shown, Kind kind,
 
 int ModelWatch::add_module(std::string_view path, std::optional<int> parent, Role role) {
   Module module{.site = {.subject = scoped(path), .is_link = role == Role::link}};
+  Kin kin;
   if (parent) {
     const Lock lock(mutex_);
-    module.site.parent = modules_.at(static_cast<std::size_t>(*parent)).site.subject;
+    kin.parent = modules_.at(static_cast<std::size_t>(*parent)).site.subject;
   }
   if (parts_.host->accepts()) {
     const std::string& subject = module.site.subject;
     const Use use = role == Role::checked ? Use::check : Use::activation;
-    module.meters = {meter(Use::evidence, titled("input", subject), Kind::rms),
+    module.meters = {meter(Use::evidence, name_of(Clue::bad_input, subject), Kind::rms),
                      meter(use, titled("output", subject), Kind::rms),
                      meter(use, titled("output_grad", subject), Kind::rms),
                      meter(Use::check, titled("input_grad", subject), Kind::rms)};
-    module.masked = meter(Use::evidence, titled("masked", subject), Kind::rms);
-    Site input = module.site;
-    input.side = Side::input;
-    parts_.sites.set(input_meter(subject), input);
-    parts_.sites.set(masked_meter(subject), input);
+    module.masked_input = meter(Use::evidence, name_of(Clue::masked_input, subject), Kind::rms);
+    module.masked_output = meter(Use::evidence, name_of(Clue::masked_output, subject), Kind::rms);
+    parts_.sites.set_kin(subject, std::move(kin));
   }
   const Lock lock(mutex_);
   if (places_ == 0 && role != Role::link) stage_ = hashed(stage_, module.site.subject);
@@ -81,7 +80,8 @@ ModelWatch::Meters ModelWatch::reach(int module, Side side) {
   {
     const Lock lock(mutex_);
     Module& reached = modules_.at(static_cast<std::size_t>(module));
-    meters = {reached.meters.at(index_of(side)), reached.masked};
+    meters = {reached.meters.at(index_of(side)),
+              side == Side::input ? reached.masked_input : reached.masked_output};
     if (std::exchange(reached.placed[index_of(side)], true)) return meters;
     site = reached.site;
     site.side = side;
@@ -106,12 +106,24 @@ void ModelWatch::probe(int module, Side side, std::span<const View> tensors, con
                       .figures = figures && use_of(meters.own->name) == Use::activation,
                       .masks = forward});
   }
-  if (side == Side::input) writes.front().masks = false;
-  if (side == Side::output) writes.front().masked = meters.masked;
+  if (forward) writes.front().masked = meters.masked;
   parts_.recorder.write(TensorWrites{.name = shown_name(meters.own->name),
                                      .tensors = writes,
                                      .scale = forward ? nullptr : scale,
                                      .overflows_expected = scaled_ && !forward});
+}
+
+void ModelWatch::feed(int module, int source) {
+  std::string subject;
+  std::string giver;
+  {
+    const Lock lock(mutex_);
+    Module& fed = modules_.at(static_cast<std::size_t>(module));
+    if (std::exchange(fed.source, source) == source) return;
+    subject = fed.site.subject;
+    giver = modules_.at(static_cast<std::size_t>(source)).site.subject;
+  }
+  parts_.sites.set_kin(subject, {parts_.sites.kin_of(subject).parent, std::move(giver)});
 }
 
 void ModelWatch::set_parameters(const std::vector<Parameter>& parameters) {
@@ -164,7 +176,8 @@ std::shared_ptr<const ModelWatch::Parameters> ModelWatch::current_parameters() c
 }
 
 bool ModelWatch::is_due(std::optional<std::int64_t> step) const {
-  return parts_.host->is_active() && parts_.host->is_due(step);
+  Host& host = *parts_.host;
+  return host.is_active() && (host.is_due(step) || host.is_capturing());
 }
 
 void ModelWatch::gradients(std::optional<std::int64_t> step, std::span<const View* const> gradients,
@@ -178,11 +191,16 @@ void ModelWatch::gradients(std::optional<std::int64_t> step, std::span<const Vie
   }
   const bool due = !weights.empty() && is_due(step);
   write_gradients(*parameters, gradients, scale, due);
-  if (!due) return;
-  parts_.host->mark_done();
-  // A second optimizer's gradients add to the step's norm, but the weights must not count again.
-  const double tick = parts_.recorder.next_stamp().tick;
-  if (weighed_at_.exchange(tick) != tick) write_weights(*parameters, weights);
+  if (due) {
+    parts_.host->mark_done();
+    // A second optimizer's gradients add to the step's norm, but the weights must not count again.
+    const double tick = parts_.recorder.next_stamp().tick;
+    if (parts_.host->is_capturing() || weighed_at_.exchange(tick) != tick) {
+      write_weights(*parameters, weights, gradients);
+    }
+  }
+  const Stamp end = parts_.recorder.next_stamp();
+  parts_.sites.end_update(end.tick, end.order);
 }
 
 void ModelWatch::write_gradients(const Parameters& parameters,
@@ -218,7 +236,8 @@ void ModelWatch::write_gradients(const Parameters& parameters,
                                      .overflow_share = 1.0 / parts_.world_size});
 }
 
-void ModelWatch::write_weights(const Parameters& parameters, std::span<const View* const> weights) {
+void ModelWatch::write_weights(const Parameters& parameters, std::span<const View* const> weights,
+                               std::span<const View* const> gradients) {
   std::vector<TensorWrite> writes;
   writes.reserve(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -229,6 +248,7 @@ void ModelWatch::write_weights(const Parameters& parameters, std::span<const Vie
       writes.push_back({.values = weights[i],
                         .meter = meters.weight,
                         .weight = static_cast<double>(shards),
+                        .masks = gradients[i] == nullptr,  // A frozen one may be a mask.
                         .checksum = meters.checksum});
     } else if (shards > 1) {
       attend(*meters.weight);

@@ -38,6 +38,8 @@ class ModelWatch {
     /// Whether the figures of each parameter are wanted at that step, by default the one under way.
     virtual bool is_due(std::optional<std::int64_t> step) = 0;
     virtual void mark_done() = 0;
+    /// Whether a CUDA graph is being captured on the stream of the last write.
+    virtual bool is_capturing() = 0;
   };
   struct Parts {
     std::unique_ptr<Host> host;  ///< It keeps the others alive.
@@ -71,7 +73,11 @@ class ModelWatch {
   void probe(int module, Side side, std::span<const View> tensors, const View* scale = nullptr,
              bool figures = true);
 
+  /// In place of a probe of the main input, which is the unchanged main output of `source`.
+  void feed(int module, int source);
+
   void set_parameters(const std::vector<Parameter>& parameters);
+  /// Always while a CUDA graph is captured, since its replays cannot ask.
   [[nodiscard]] bool is_due(std::optional<std::int64_t> step) const;
   /// Each list has an entry for each parameter, which is null if there is nothing to read. Unless
   /// it `is_due`, `weights` may be empty.
@@ -84,7 +90,9 @@ class ModelWatch {
   struct Module {
     Site site;
     std::array<MeterState*, module_sides> meters{};  // By side.
-    MeterState* masked = nullptr;
+    MeterState* masked_input = nullptr;
+    MeterState* masked_output = nullptr;
+    std::optional<int> source{};
     std::array<bool, module_sides> placed{};
   };
   struct Meters {
@@ -111,7 +119,8 @@ class ModelWatch {
   [[nodiscard]] std::shared_ptr<const Parameters> current_parameters() const;
   void write_gradients(const Parameters& parameters, std::span<const View* const> gradients,
                        const View* scale, bool due);
-  void write_weights(const Parameters& parameters, std::span<const View* const> weights);
+  void write_weights(const Parameters& parameters, std::span<const View* const> weights,
+                     std::span<const View* const> gradients);
   /// Counts this rank among those that hold a part, though its own is empty.
   void attend(MeterState& meter);
 

@@ -1,6 +1,5 @@
 #include "presets/sinks.hpp"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -34,9 +33,7 @@ class Paged : public Base {
       return is_layer_figure(meter.first, meter.second);
     };
     const Report& report = *stored.own;
-    if (std::ranges::none_of(report.meters, of_layer)) {
-      return turn(&Format::on_report, report, report.time);
-    }
+    if (!stored.has_layers) return turn(&Format::on_report, report, report.time);
     // A watched model's hundreds of figures are plotted, and kept out of the original's lines.
     Page layers{.time = report.time};
     const std::int64_t position = format_->position_of(report.step, report);

@@ -36,6 +36,12 @@ class RuntimeHost final : public ModelWatch::Host {
     const Lock lock(mutex_);
     done_since_ = since;
   }
+  bool is_capturing() override {
+    bool capturing = false;
+    runtime_->device.attempt(
+        [&](Device& device) { capturing = device.accumulator->capturing({}); });
+    return capturing;
+  }
 
  private:
   const std::shared_ptr<Runtime> runtime_;

@@ -37,7 +37,7 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       timers(trail),
       last_words({peers.rank(), peers.size(), trail, sites, post, hosts, *diagnostics,
                   [this] { return take_sightings(); }}),
-      detectors({peers.rank(), peers.size(), hosts, trail}, sites, options),
+      detectors({peers.rank(), peers.size(), hosts, trail}, sites, last_words, options),
       exchange({peers, peer_limit, device_limit, hosts, post, reunion, deposits, names, meters,
                 device, *diagnostics, detectors, threaded,
                 options.on_nonfinite == OnNonfinite::raise}),

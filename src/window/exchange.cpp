@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "comm/agreement.hpp"
 #include "meters/kinds.hpp"
+#include "model/names.hpp"
 #include "window/alone.hpp"
 #include "window/histograms.hpp"
 #include "window/model_meters.hpp"
@@ -175,7 +176,8 @@ std::map<NameKey, Bins> Exchange::reduce_extras(const LocalValues& local, Reduct
       parts_.diagnostics.warn(fmt::format(
           "meter {} has different options on different ranks; the values of those that have {} are "
           "left out. Make it with the same options on every rank",
-          printable(key.name), describe(options_of(key))));
+          printable(use_of(key.name) ? shown_name(key.name) : key.name),
+          describe(options_of(key))));
     }
   }
 
@@ -222,6 +224,14 @@ void Exchange::conclude(ReducedWindow& reduced, const LocalValues& local, Peers&
 
 void Exchange::warn_of_losses(const ReducedWindow& reduced) {
   if (parts_.peers.rank() != 0) return;
+  for (const std::string& name : reduced.taken_names) {
+    parts_.diagnostics.warn_once(
+        "taken name",
+        fmt::format(
+            "the program writes to {}, so a watched model's figure of that name is left out. "
+            "Rename the meter, or give the watch a name",
+            printable(name)));
+  }
   for (const std::string& name : reduced.mixed_edges) {
     if (!conflicts_.insert({.histogram = true, .name = name}).second) continue;
     ++parts_.diagnostics.conflicts;

@@ -11,6 +11,8 @@
 namespace rankmeter::detail {
 namespace {
 
+using Readings = decltype(Report::meters);
+
 /// Takes the entries with private names out of a sorted map or set.
 template <typename Sorted>
 std::vector<typename Sorted::node_type> take_private(Sorted& sorted) {
@@ -32,7 +34,6 @@ Use use_in(const std::string& private_name) { return use_of(private_name).value_
 
 /// Two parts of one figure in the same steps, such as two stages' gradients.
 Reading together(const Reading& one, const Reading& other) {
-  if (one.kind != other.kind) return one;
   Reading both = joined(one, other);
   if (one.kind != Kind::norm || one.count == 0 || other.count == 0) return both;
   const double longest = std::max(one.span, other.span);
@@ -53,14 +54,14 @@ void add_points(std::vector<StepPoint>& into, const std::vector<StepPoint>& poin
   }
 }
 
-void show_curves(ReducedWindow& reduced) {
+void show_curves(ReducedWindow& reduced, const Readings& shown) {
   for (const auto& entry : take_private(reduced.points)) {
     const std::string name(shown_name(entry.key()));
-    if (reduced.report.contains(name)) add_points(reduced.points[name], entry.mapped());
+    if (shown.contains(name)) add_points(reduced.points[name], entry.mapped());
   }
   for (auto& entry : take_private(reduced.watched)) {
     const std::string name(shown_name(entry.key()));
-    if (!reduced.points.contains(name)) continue;
+    if (!shown.contains(name) || !reduced.points.contains(name)) continue;
     WatchedCurve& curve = reduced.watched[name] = std::move(entry.mapped());
     curve.by_rank = use_in(entry.key()) == Use::activation;
     curve.weights.resize(reduced.points[name].size());
@@ -86,17 +87,22 @@ void show_model_meters(ReducedWindow& reduced,
                        const std::function<std::optional<double>(const std::string&)>& own_last) {
   const auto readings = take_private(reduced.report.meters);
   if (readings.empty() && reduced.nonfinite.empty() && reduced.points.empty()) return;
+  Readings shown;
   for (const auto& entry : readings) {
     const Reading& reading = entry.mapped();
     if (const Use use = use_in(entry.key()); use == Use::checksum) {
       reduced.checksums[entry.key()] = {reading.min_rank_value == reading.max_rank_value,
                                         own_last(entry.key())};
+    } else if (is_shown(use) && reduced.report.contains(shown_name(entry.key()))) {
+      reduced.taken_names.emplace_back(shown_name(entry.key()));
     } else if (is_shown(use)) {
-      const auto [place, added] = reduced.report.meters.emplace(shown_name(entry.key()), reading);
+      const auto [place, added] = shown.emplace(shown_name(entry.key()), reading);
       if (!added) place->second = together(place->second, reading);
     }
   }
-  show_curves(reduced);
+  show_curves(reduced, shown);
+  reduced.has_layers = !shown.empty();
+  reduced.report.meters.merge(shown);
   for (const auto& entry : take_private(reduced.spanning_last_step)) {
     reduced.spanning_last_step.emplace(shown_name(entry.value()));
   }

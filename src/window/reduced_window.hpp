@@ -77,7 +77,9 @@ struct ReducedWindow {
   std::set<std::string> mixed_edges{};    // Histograms of which some were left out for their edges.
   bool all_closed = false;                // No rank still trains.
   bool has_vectors = false;               // This rank has called `write_each`.
-  bool alone = false;                     // The other ranks were given up, and have not seen it.
+  bool has_layers = false;                // The report has figures of a watched model.
+  std::vector<std::string> taken_names{};  // Those figures that a user's meter has displaced.
+  bool alone = false;                      // The other ranks were given up, and have not seen it.
   double fullest_gpu = -1;  // The highest `Window::fullest_gpu`, if the ranks have met.
 
   // What src/incidents looks at.

@@ -71,6 +71,26 @@ TEST(ModelFigures, TakeTheOptionsOfAMeterThatWasMadeBefore) {
               HasSubstr("spike in grad/total at step 90 over all ranks: 50,"));
 }
 
+TEST(ModelFigures, GiveWayToAUsersMeterWithAWarning) {
+  ThreadRanks job(1);
+  Logger log = job.open();
+  WatchedStack(log).gradients();
+  log.write("grad/total", 7);
+  EXPECT_EQ(log.flush(1).result()["grad/total"].value, 7);
+  EXPECT_EQ(job.warnings_with("the program writes to grad/total"), 1);
+}
+
+TEST(ModelFigures, TakeAFrozenParameterOfMinusInfinityForAMask) {
+  ThreadRanks job(1);
+  Logger log = job.open();
+  const WatchedStack model(log, {"a"});
+  const View mask = place(std::vector{2.0F, -INFINITY});
+  model.watch->gradients({}, std::vector<const View*>{nullptr}, std::vector{&mask});
+  const Report report = log.flush(1).result();
+  EXPECT_TRUE(report.alerts.empty());
+  EXPECT_EQ(report["weight/a.w"].value, 2);
+}
+
 TEST(ModelFigures, StopQuietlyInTheHooksOnceTheLoggerHasClosed) {
   ThreadRanks job(1);
   Logger log = job.open();

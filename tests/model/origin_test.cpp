@@ -74,7 +74,22 @@ TEST(ModelOrigin, SaysThatTheRankIsUncertainAfterACollective) {
   EXPECT_THAT(gradient.message(), HasSubstr("in the gradient of b.w; the rank is uncertain"));
   const Alert shared = origin_of({{}, Plant{"b"}, Plant{"b"}});
   EXPECT_EQ(std::tie(shared.rank, shared.rank_uncertain), std::tuple(1, true));
+  // As when a synchronised batch norm spreads another rank's bad batch.
+  EXPECT_TRUE(origin_of({Plant{"b"}, Plant{"", Side::input}}).rank_uncertain);
   EXPECT_FALSE(origin_of({Plant{"", Side::input}, Plant{"", Side::input}}).rank_uncertain);
+}
+
+TEST(ModelOrigin, IsInTheEarlierOfTwoUpdatesInAStep) {
+  ThreadRanks job(2);
+  job.run([&](int rank) {
+    Logger log = job.open(rank);
+    WatchedStack model(log);
+    model.pass(rank == 1 ? std::optional(Plant{"b", Side::input_grad}) : std::nullopt);
+    model.gradients(NAN);
+    model.pass(Plant{"a"});
+    EXPECT_EQ(where(log.flush(1).result().alerts.at(0)), std::tuple(1, "b", "backward"));
+    log.close();
+  });
 }
 
 TEST(ModelOrigin, StandsBeforeTheOtherAlertsOfItsStep) {

@@ -24,9 +24,11 @@ def test_a_preset_and_its_copies_take_their_loggers_settings(tmp_path):
 def test_the_figures_of_layers_are_plotted_and_stay_out_of_a_presets_lines(tmp_path):
     preset = rankmeter.Preset("core-pytorch-utils")
     with rankmeter.Logger(tmp_path, every=2, total_steps=2, preset=preset, console=False) as log:
+        watch = rankmeter._core.ModelWatch(log._native, "", False)
+        head = watch.add_module("loss_head", None, True)
         for step in (0, 1):
             log.write("loss", 1)
-            log.meter("output/loss_head", kind="rms").write(3)
+            watch.probe(head, 1, [[3.0]])
             log.step(step)
     assert "output/" not in (tmp_path / "log_rank0.txt").read_text()
     assert readers.scalars(tmp_path / "tb_logs")["output/loss_head"] == [(0, 3), (1, 3)]

@@ -120,7 +120,9 @@ TEST_F(Console, AWatchedModelsLayersCrowdNoOtherMeterOut) {
     report.meters["output/" + std::to_string(i)] = {.kind = Kind::rms, .value = 1};
     report.meters["grad/" + std::to_string(i) + ".bias"] = {.kind = Kind::norm, .value = 1};
   }
-  sink.on_report(report);
+  StoredReport stored = stored_alone(report);
+  stored.has_layers = true;
+  sink.on_stored(stored);
   EXPECT_THAT(lines(), ElementsAre(EndsWith("0:00:00 | grad/total 3 | train/accuracy 0.5")));
 }
 

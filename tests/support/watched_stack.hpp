@@ -44,6 +44,10 @@ class WatchedStack {
     watch->probe(numbers_.at(module), side, tensors, scale);
   }
 
+  void feed(const std::string& module, const std::string& source) {
+    watch->feed(numbers_.at(module), numbers_.at(source));
+  }
+
   /// Forward and backward. Every tensor is {2, 2}, but for the plant's second element.
   void pass(const std::optional<Plant>& plant = {}) {
     float second = 2;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct Alarm {
   const NonFinite* found;
   BadWrite write;
   Site site;
+  int update;
 };
 
 /// This rank's, causes first.
@@ -37,18 +39,20 @@ std::vector<Alarm> alarms_of(const Meters& meters, const Sites& sites) {
     const std::optional<Use> use = use_of(meter);
     if (!use || !is_alarm(*use) || !found.own_first) continue;
     if (auto site = sites.find(meter)) {
-      alarms.push_back({&meter, &found, *found.own_first, std::move(*site)});
+      const BadWrite write = *found.own_first;
+      alarms.push_back({&meter, &found, write, std::move(*site),
+                        sites.updates_before(write.stamp.tick, write.stamp.order)});
     }
   }
   std::ranges::sort(alarms, {}, [](const Alarm& alarm) {
-    return std::tuple(alarm.write.step, pass_of(phase_of(alarm.site.side)), alarm.write.stamp.tick,
-                      alarm.write.stamp.order);
+    return std::tuple(alarm.write.step, alarm.update, pass_of(phase_of(alarm.site.side)),
+                      alarm.write.stamp.tick, alarm.write.stamp.order);
   });
   return alarms;
 }
 
-/// What went before the first alarm. A meter knows only its first bad write in the window, so
-/// evidence that did no harm in an earlier step does not count in this one.
+/// What went before the first alarm. A meter knows only its first bad write in the window. A module
+/// that coped with such an input then, as with missing labels, is taken to have got one again.
 class Evidence {
  public:
   Evidence(const Meters& meters, const Sites& sites, Stamp alarm)
@@ -56,42 +60,46 @@ class Evidence {
 
   /// The module whose forward made it, or nothing if it was in the batch.
   [[nodiscard]] std::optional<std::string> maker(const Site& output) const {
-    if (output.is_link && is_given(output.parent.value_or(""))) return std::nullopt;
-    const std::optional<Site> before = sites_.next_output(output, -1);
+    if (output.is_link) return maker_among_links(output);
     std::optional<std::string> module = output.subject;
-    // A −inf may be a mask, so it is no alarm. It is the cause once a module turns it into one.
-    if (is_given(output.subject) || (before && seen(masked_meter(before->subject)))) {
-      module = first_masked().value_or(output.subject);
-    }
-    while (module && is_given(*module)) {
-      module = sites_.find(input_meter(*module)).value_or(Site{}).parent;
+    std::set<std::string> visited;  // A module that is called twice may feed itself.
+    while (module && visited.insert(*module).second) {
+      const Kin kin = sites_.kin_of(*module);
+      // A −inf may be a mask, so it is no alarm. It is the cause once a module turns it into one.
+      if (holds(Clue::bad_input, *module)) {
+        module = kin.parent;
+      } else if (kin.source && holds(Clue::masked_output, *kin.source)) {
+        module = kin.source;
+      } else if (holds(Clue::masked_input, *module)) {
+        const auto before = output_before(*module);
+        const bool came_from_it = before && holds(Clue::masked_output, before->subject);
+        module = came_from_it ? std::optional(before->subject) : kin.parent;
+      }
     }
     return module;
   }
 
  private:
-  [[nodiscard]] std::optional<double> seen(const std::string& meter) const {
-    const auto found = meters_.find(meter);
-    if (found == meters_.end()) return std::nullopt;
-    const Stamp stamp = found->second.own_first.value_or(BadWrite{0, {-1, 0}}).stamp;
-    const bool counts = stamp.tick == alarm_.tick && stamp.order <= alarm_.order;
-    return counts ? std::optional(stamp.order) : std::nullopt;
+  [[nodiscard]] bool holds(Clue clue, const std::string& module) const {
+    const auto found = meters_.find(private_name(Use::evidence, name_of(clue, module)));
+    if (found == meters_.end()) return false;
+    const std::optional<BadWrite>& first = found->second.own_first;
+    return first && !precedes(alarm_, first->stamp);
   }
-  [[nodiscard]] bool is_given(const std::string& module) const {
-    return seen(input_meter(module)).has_value();
+  [[nodiscard]] std::optional<Site> output_before(const std::string& module) const {
+    const auto input = sites_.find(private_name(Use::evidence, name_of(Clue::bad_input, module)));
+    return input ? sites_.next_output(*input, -1) : std::nullopt;
   }
-  [[nodiscard]] std::optional<std::string> first_masked() const {
-    std::optional<std::string> first;
-    double earliest = infinity;
-    for (const auto& [meter, found] : meters_) {
-      const double order = seen(meter).value_or(infinity);
-      if (order >= earliest) continue;
-      const std::optional<Site> site = sites_.find(meter);
-      if (!site || meter != masked_meter(site->subject)) continue;
-      earliest = order;
-      first = site->subject;
+  [[nodiscard]] std::optional<std::string> maker_among_links(Site link) const {
+    std::optional<Site> before = sites_.next_output(link, -1);
+    while (before && holds(Clue::masked_output, before->subject)) {
+      link = std::move(*before);
+      before = sites_.next_output(link, -1);
     }
-    return first;
+    const std::string model = sites_.kin_of(link.subject).parent.value_or("");
+    const bool given =
+        holds(Clue::bad_input, model) || (!before && holds(Clue::masked_input, model));
+    return given ? std::nullopt : std::optional(link.subject);
   }
 
   const Meters& meters_;
@@ -102,7 +110,7 @@ class Evidence {
 /// The module whose backward made it, or nothing if the model was given it.
 std::optional<std::string> maker_going_back(const Site& site, const Sites& sites) {
   if (site.side == Side::input_grad) return site.subject;
-  if (!site.is_link) return site.parent;
+  if (!site.is_link) return sites.kin_of(site.subject).parent;
   const std::optional<Site> output =
       sites.find(private_name(Use::activation, titled("output", site.subject)));
   const std::optional<Site> next = output ? sites.next_output(*output, 1) : std::nullopt;
@@ -125,8 +133,8 @@ std::optional<Culprit> find_culprit(const Meters& meters, const Sites& sites) {
 
   Alert alert{.meter = std::string(shown_name(*named.meter)),
               .step = first.write.step,
-              .nan_count = static_cast<std::int64_t>(named.found->nans),
-              .inf_count = static_cast<std::int64_t>(named.found->infs),
+              .nan_count = static_cast<std::int64_t>(first.found->nans),
+              .inf_count = static_cast<std::int64_t>(first.found->infs),
               .module = site.subject,
               .phase = std::string(phase_of(site.side)),
               .followed = std::ranges::count_if(meters, [&](const auto& entry) {
@@ -139,15 +147,16 @@ std::optional<Culprit> find_culprit(const Meters& meters, const Sites& sites) {
   } else if (site.side == Side::output_grad || site.side == Side::input_grad) {
     alert.module = maker_going_back(site, sites).value_or("loss");
   }
-  return Culprit{std::move(alert), first.write.stamp, site.place, site.stage};
+  return Culprit{std::move(alert), *first.meter, first.write.stamp,
+                 first.update,     site.place,   site.stage};
 }
 
 bool was_given(const Alert& origin) {
   return origin.phase == "input" || (origin.phase == "backward" && origin.module == "loss");
 }
 
-int precedence(const Alert& origin) {
-  return 2 * pass_of(origin.phase) + (was_given(origin) ? 1 : 0);
-}
+int pass_of(const Alert& origin) { return pass_of(origin.phase); }
+
+int precedence(const Alert& origin) { return 2 * pass_of(origin) + (was_given(origin) ? 1 : 0); }
 
 }  // namespace rankmeter::detail

@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 
 #include "model/sites.hpp"
 #include "window/reduced_window.hpp"
@@ -13,9 +12,11 @@
 namespace rankmeter::detail {
 
 struct Culprit {
-  Alert alert;  ///< Its step, module and phase, and the first meter that went bad with its counts.
+  Alert alert;          ///< Its step, module and phase, and the first meter that went bad.
+  std::string alarm{};  ///< The private meter that saw it first, and that write.
   Stamp stamp{};
-  int place = 0;  ///< These two are as in `Site`.
+  int update = 0;  ///< See `Sites::updates_before`.
+  int place = 0;   ///< These two are as in `Site`.
   std::uint32_t stage = 0;
 };
 
@@ -27,6 +28,8 @@ std::optional<Culprit> find_culprit(const std::map<std::string, NonFinite>& mete
 inline bool is_origin(const Alert& alert) { return !alert.phase.empty(); }
 /// Whether the NaN came from outside the model, as it does to a later stage of a pipeline.
 bool was_given(const Alert& origin);
+/// Grows from the forward pass to the weights.
+int pass_of(const Alert& origin);
 /// Its pass, and then whether it `was_given`. In one step, a cause has a lower one than its
 /// effects.
 int precedence(const Alert& origin);

@@ -38,7 +38,8 @@ class Election {
 }  // namespace
 
 std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& meters,
-                                       const Sites& sites, Peers& peers, const Job& job) {
+                                       const Sites& sites, LastWords& last_words, Peers& peers,
+                                       const Job& job) {
   const auto alarms = [](const auto& entry) {
     return is_alarm(use_of(entry.first).value_or(Use::evidence));
   };
@@ -51,6 +52,9 @@ std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& m
   election.keep_lowest(static_cast<double>(alert.step));
   alert.ranks_affected = election.standing();
   if (alert.ranks_affected == 0) return std::nullopt;  // The names were a user's own.
+  election.keep_lowest(own.update);
+  election.keep_lowest(pass_of(alert));
+  Election witnesses = election;
   election.keep_lowest(precedence(alert));
   // Places compare only within a stage. A forward pass begins at the lowest ranks, and a backward
   // pass at the highest.
@@ -58,16 +62,27 @@ std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& m
   const bool leads = election.lowest(order) == order;
   const double stage = election.lowest(leads ? own.stage : infinity);
   election.keep(own.stage == stage);
-  election.keep_lowest(own.place);
+  const double place = election.lowest(own.place);
+  election.keep(own.place == place);
   election.keep_lowest(job.rank);
 
-  // Gradients have been through the all-reduce, and so has what several ranks make at once.
-  alert.rank_uncertain =
-      (alert.phase == "gradient" && job.size > 1) || (election.standing() > 1 && !was_given(alert));
+  // Gradients have been through the all-reduce. And if another rank held it by the same place, a
+  // collective may have brought it from there.
+  witnesses.keep(own.stage == stage && own.place <= place);
+  witnesses.lowest(0);
+  alert.rank_uncertain = (alert.phase == "gradient" && job.size > 1) ||
+                         (witnesses.standing() > 1 && !was_given(alert));
   alert.rank = job.rank;
   alert.host = job.hosts.of(job.rank);
   alert.world_size = job.size;
-  if (election.stands()) alert.note = job.trail.of(own.stamp).note;
+  if (election.stands()) {
+    alert.note = job.trail.of(own.stamp).note;
+    // An overflow is soon followed by NaNs, and the window's counts would hide what came first.
+    if (const auto first = last_words.find_sighting(own.alarm, own.stamp)) {
+      alert.nan_count = static_cast<std::int64_t>(first->nans);
+      alert.inf_count = static_cast<std::int64_t>(first->infs);
+    }
+  }
   return from_bytes<Alert>(peers.first(election.stands() ? to_bytes(alert) : ""));
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "incidents/last_words.hpp"
 #include "incidents/origins.hpp"
 #include "model/sites.hpp"
 
@@ -12,9 +13,10 @@ namespace rankmeter::detail {
 /// The one alert for all private meters that held a NaN or an Inf. Collective over `peers` if any
 /// of them is an alarm.
 ///
-/// Ranks share no order of writes. So it is the earliest by step, then by `precedence`, then by the
-/// pipeline's stage and the module's place in that pass, and then on the lowest rank.
+/// Ranks share no order of writes. So it is the earliest by step and update, then by `precedence`,
+/// then by the pipeline's stage and the module's place in that pass, and then on the lowest rank.
 std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& meters,
-                                       const Sites& sites, Peers& peers, const Job& job);
+                                       const Sites& sites, LastWords& last_words, Peers& peers,
+                                       const Job& job);
 
 }  // namespace rankmeter::detail

@@ -73,12 +73,12 @@ Fields progress_fields(const Report& report, int ranks) {
 
 /// By name. Where a line cannot hold them all, losses come first, and vectors last and in short.
 /// The figures of a watched model's layers are then left to TensorBoard.
-void add_values(Fields& fields, const Report& report) {
+void add_values(Fields& fields, const Report& report, bool has_layers) {
   Vectors vectors;
   const bool too_many = report.meters.size() > max_values;
   std::vector<std::pair<std::string_view, double>> plain;
   for (const auto& [name, reading] : report.meters) {
-    if (too_many && is_layer_figure(name, reading)) continue;
+    if (too_many && has_layers && is_layer_figure(name, reading)) continue;
     if (too_many) vectors.add(name, reading.value);
     plain.emplace_back(name, reading.value);
   }
@@ -119,7 +119,7 @@ void ConsoleSink::print(Terminal& terminal, std::string_view text, Terminal::Lev
 void ConsoleSink::on_stored(const StoredReport& stored) {
   const Report& report = *stored.joined;
   Fields fields = progress_fields(report, stored.ranks);
-  add_values(fields, report);
+  add_values(fields, report, stored.has_layers);
   print(out_, fmt::to_string(fmt::join(fields, " | ")));
   const Progress& progress = report.progress;
   if (std::exchange(finished_epoch_, progress.finished_epoch) != progress.finished_epoch &&

@@ -101,6 +101,38 @@ TEST_F(WatchedModel, MasksAndInputsThatDoNoHarmAreNoAlarm) {
   EXPECT_EQ(log.flush(2).result().alerts.at(0).module, "b");
 }
 
+TEST_F(WatchedModel, AMaskIsBlamedOnlyByTheModuleThatTakesItAsItsMainInput) {
+  WatchedStack model(log);
+  std::int64_t step = 0;
+  const auto blamed = [&](const std::function<void()>& enter_c) {
+    model.probe("a", Side::output, {place(1)});
+    model.probe("b", Side::output, {place(-INFINITY)});
+    enter_c();
+    model.probe("c", Side::output, {place(NAN)});
+    return log.flush(++step).result().alerts.at(0).module;
+  };
+  EXPECT_EQ(blamed([] {}), "c");
+  EXPECT_EQ(blamed([&] { model.probe("c", Side::input, {place(Floats{NAN, -INFINITY})}); }),
+            "body");
+  EXPECT_EQ(blamed([&] { model.feed("c", "a"); }), "c");
+  EXPECT_EQ(blamed([&] { model.feed("c", "b"); }), "b");
+}
+
+TEST_F(WatchedModel, ABadBatchIsFoundThoughEveryBatchHasMissingLabels) {
+  const auto watch = detail::watch_model(log, "", false);
+  const int model = watch->add_module("", {}, ModelWatch::Role::drawn);
+  for (std::int64_t step = 1; step <= 2; ++step) {
+    const View features = place(step == 2 ? INFINITY : 1);
+    watch->probe(model, Side::input, std::vector{features, place(NAN)});
+    watch->probe(model, Side::output, {&features, 1});
+    log.step(step);
+  }
+  watch->probe(model, Side::output, std::vector{place(NAN)});
+  const Alert alert = log.flush(3).result().alerts.at(0);
+  EXPECT_EQ(std::tie(alert.step, alert.phase, alert.nan_count, alert.inf_count),
+            std::tuple(2, "input", 0, 1));
+}
+
 TEST_F(WatchedModel, AScalersOverflowsAreCountedAndItsScaleIsTakenOut) {
   WatchedStack model(log, {"a"}, true);
   const View scale = place(1024);
