@@ -137,9 +137,11 @@ RANKMETER_HOST_DEVICE inline Shares shares_of(const Figures& found, const Counti
   return shares;
 }
 
-/// What the meter of the total gets.
+/// What the meter of the total gets. The finite rest of a bad write would look like a small norm,
+/// so such a write counts as one NaN.
 RANKMETER_HOST_DEVICE inline Moments share_of(const Total& total, bool overflows_expected) {
-  return total.not_finite && overflows_expected ? Moments{} : total.moments;
+  if (!total.not_finite) return total.moments;
+  return overflows_expected ? Moments{} : Moments{{0, 0, 1, 0, infinity, -infinity}};
 }
 
 }  // namespace rankmeter::detail

@@ -28,7 +28,7 @@ struct TensorWrites {
   std::string_view name{};  ///< For messages.
   /// Some may be on the host and some on the device, where all are on one stream.
   std::span<const TensorWrite> tensors{};
-  /// Gets the figures of all tensors together, and no count of NaNs or Infs.
+  /// Gets the figures of all tensors together; or one NaN, if any is not finite.
   MeterState* total = nullptr;
   /// Null, or one positive element where the tensors are or on the host. Values are divided by it.
   /// One that is not positive and finite, or is on the device for a tensor on the host, leaves only

@@ -141,7 +141,8 @@ void ModelWatch::set_parameters(const std::vector<Parameter>& parameters) {
   for (const Parameter& parameter : parameters) {
     const std::string subject = scoped(parameter.name);
     ParameterMeters& meters = next.each.emplace_back(ParameterMeters{parameter});
-    meters.gradient = meter(Use::parameter, titled("grad", subject), Kind::norm);
+    const char* mark = subject == "total" || subject == "overflows" ? " (parameter)" : "";
+    meters.gradient = meter(Use::parameter, titled("grad", subject + mark), Kind::norm);
     meters.weight = meter(Use::parameter, titled("weight", subject), Kind::norm);
     if (parameter.replica_set && parts_.world_size > 1) {
       meters.checksum =

@@ -195,7 +195,8 @@ void Many::check_random_write(int count, std::int64_t longest, int host_one_in) 
                        .checksum = one_in(2) ? any_meter("checksum", Kind::max) : nullptr});
     finite &= add_expected(expected, tensors.back(), twins.host, scale, shared.overflows_expected);
   }
-  if (!finite && shared.overflows_expected) expected.erase("total");
+  if (!finite) expected.erase("total");
+  if (!finite && !shared.overflows_expected) expected["total"].values.nan_count = 1;
   add_number(expected["overflows"], finite ? 0 : 0.25);
   write(tensors, shared);
   expect_rows(rows(), expected);
@@ -235,12 +236,12 @@ TEST_F(Many, SightingsAreInTheTensorsOrderAcrossHostDeviceAndLaunches) {
   recorder.write(*meter("after"), nan, 1);
 
   const auto all = seen();
-  ASSERT_EQ(names_of(all), (Names{"1", "2", "3", "100", "109", "after"}));
+  ASSERT_EQ(names_of(all), (Names{"1", "2", "3", "100", "109", "total", "after"}));
   EXPECT_EQ(std::tuple(all[2].stamp.tick, all[2].nans, all[2].infs), std::tuple(1, 2, 1));
   const Rows found = rows();
   EXPECT_EQ(found.at("3").first_bad_order, all[2].stamp.order);
   EXPECT_EQ(found.at("3").values.nan_count, 4);
-  EXPECT_FALSE(has_bad_write(found.at("total")));
+  EXPECT_EQ(found.at("total").values.count, 0);
 }
 
 TEST_F(Many, AReplayCountsOnceWithItsTickAndOrder) {
@@ -251,8 +252,11 @@ TEST_F(Many, AReplayCountsOnceWithItsTickAndOrder) {
   tensors[7] = {&nan, meter("first")};
   MeterState* total = meter("total");
   MeterState* third = meter("third");
+  std::vector<TensorWrite> finite(100, {.values = &one});
+  finite.push_back({&large});
   const Graph graph(stream, [&] {
-    write(tensors, {.total = total});
+    write(tensors);
+    write(finite, {.total = total});
     write({{&nan, third}});
   });
   EXPECT_TRUE(rows().empty());
@@ -266,7 +270,7 @@ TEST_F(Many, AReplayCountsOnceWithItsTickAndOrder) {
   EXPECT_LT(all[0].stamp.order, all[1].stamp.order);
   const Rows found = rows();
   EXPECT_EQ(found.at("large").squares, 2 * 20000);
-  EXPECT_EQ(found.at("total").squares, 2 * (20000 + 99));
+  EXPECT_EQ(found.at("total").squares, 2 * (20000 + 100));
   EXPECT_EQ(found.at("total").ticks.count, 2);
 }
 

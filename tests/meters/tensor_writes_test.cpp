@@ -63,8 +63,8 @@ TEST_F(TensorWrites, WithoutFiguresAFiniteTensorLeavesItsMeterUntouched) {
   EXPECT_EQ(row_of(a).ticks.count, 0);
   const detail::Summary bad = row_of(b).values;
   EXPECT_EQ(std::tuple(bad.count, bad.nan_count, bad.inf_count), std::tuple(0, 1, 2));
-  EXPECT_EQ(row_of(total).squares, 200);
-  EXPECT_FALSE(has_nonfinite(row_of(total).values));
+  EXPECT_EQ(std::tuple(row_of(total).values.count, row_of(total).values.nan_count),
+            std::tuple(0, 1));
 }
 
 TEST_F(TensorWrites, AMaskIsNoAlarmAndSightingsKeepTheTensorsOrder) {

@@ -83,7 +83,7 @@ TEST_F(WatchedModel, OneAlertNamesTheMakerAndNotTheRanksThatItInfected) {
     EXPECT_EQ(std::tie(alert.module, alert.phase, alert.step, alert.rank, alert.rank_uncertain),
               std::tuple(module, phase, step - 1, last_rank, false));
     EXPECT_EQ(alert.note, "batch of " + std::to_string(last_rank));
-    EXPECT_EQ(alert.followed, 4 + 4 + 3 - 1);
+    EXPECT_EQ(alert.followed, 4 + 4 + 3 + 1 - 1);
   }
 }
 
