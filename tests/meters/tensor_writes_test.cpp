@@ -93,7 +93,7 @@ TEST_F(TensorWrites, AnExpectedOverflowIsOnlyCounted) {
 TEST_F(TensorWrites, AMutedMeterGetsNothing) {
   detail::MeterTable of_another_rank(false, device);
   MeterState* muted = &of_another_rank.get("m", MeterOptions{.kind = Kind::rms, .reduce = false});
-  write({{.values = &all, .meter = muted, .checksum = muted}}, {.total = total});
+  write({{.values = &finite, .meter = muted, .checksum = muted}}, {.total = total});
   EXPECT_FALSE(written(row_of(muted)));
   EXPECT_EQ(row_of(total).squares, 100);
 }
