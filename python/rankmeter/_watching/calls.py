@@ -33,7 +33,7 @@ class Call:
         for identity in identities:
             self._given.add(identity)
         if not self._repeats:
-            self._read(INPUT, inputs, identities, main, skips_checked=True)
+            read_inputs(self.outlet, inputs, identities, main, self._checked)
 
     def leave(self, tensors: Sequence[torch.Tensor], main: bool) -> None:
         """It may come without `enter`, which lay in another graph."""
@@ -49,35 +49,46 @@ class Call:
             self._given.add(identity)
 
         if not self._repeats:
-            self._read(OUTPUT, outputs, identities, main, skips_checked=not self.outlet.drawn)
-            for identity in identities:
-                self._checked.add(identity)
+            if not self.outlet.drawn:
+                _read_unchecked(self.outlet, OUTPUT, outputs, identities, main, self._checked)
+            elif outputs:
+                self.outlet.read(OUTPUT, outputs, main)
+            note_outputs(self.outlet, identities, main, self._checked)
         if torch.is_grad_enabled():
             (self._entry or Entry(self._reader, self.outlet, ())).close(outputs)
 
-    def _read(
-        self,
-        side: int,
-        tensors: list[torch.Tensor],
-        identities: list[Identity | None],
-        main: bool,
-        skips_checked: bool,
-    ) -> None:
-        if skips_checked:
-            tensors, main = unchecked(tensors, identities, main, self._checked)
-        if tensors:
-            self.outlet.read(side, tensors, main)
 
-
-def unchecked(
+def read_inputs(
+    outlet: Outlet,
     tensors: Sequence[torch.Tensor],
     identities: Sequence[Identity | None],
     main: bool,
     checked: Sightings,
-) -> tuple[list[torch.Tensor], bool]:
-    """Those that are still to be read, and whether the first of them is the main one."""
+) -> None:
+    """Where the main one needs no reading, the core is told whose −inf it would hold."""
+    if main and (source := checked.source_of(identities[0])) is not None:
+        outlet.feed(source, tensors[0])
+    _read_unchecked(outlet, INPUT, tensors, identities, main, checked)
+
+
+def note_outputs(
+    outlet: Outlet, identities: Sequence[Identity | None], main: bool, checked: Sightings
+) -> None:
+    for index, identity in enumerate(identities):
+        checked.add(identity, outlet if main and index == 0 else None)
+
+
+def _read_unchecked(
+    outlet: Outlet,
+    side: int,
+    tensors: Sequence[torch.Tensor],
+    identities: Sequence[Identity | None],
+    main: bool,
+    checked: Sightings,
+) -> None:
     rest = [t for t, identity in zip(tensors, identities, strict=True) if identity not in checked]
-    return rest, main and bool(rest) and rest[0] is tensors[0]
+    if rest:
+        outlet.read(side, rest, main and rest[0] is tensors[0])
 
 
 def _floating(tensors: Sequence[torch.Tensor], main: bool) -> tuple[list[torch.Tensor], bool]:

@@ -1,6 +1,6 @@
 """The operators that stand for a module's hooks in a compiled graph.
 
-Dynamo records `enter_module` and `leave_module`. They are composite, so AOTAutograd runs them on
+Dynamo records `module_entered` and `module_left`. They are composite, so AOTAutograd runs them on
 tensors that have an autograd graph, and `Call` does there what it does eagerly. Each read that it
 makes, forward or backward, becomes a `probe`, and only those are left in the compiled code.
 """
@@ -20,7 +20,7 @@ from .. import _dynamo
 from .._compiled.capture import allow_capture
 from .._compiled.recomputation import is_recomputing
 from .._compiled.tickets import redeem
-from .calls import Call, unchecked
+from .calls import Call, note_outputs, read_inputs
 from .outlets import INPUT, OUTPUT, local_parts
 from .sightings import Sightings, identify
 from .sums import SumReader
@@ -29,17 +29,19 @@ _library: Any = torch.library.Library("rankmeter", "FRAGMENT")  # type: ignore[n
 # torch's caches know the first two by name and arguments alone. Rename them when they are to expand
 # to something else.
 _library.define(
-    "enter_module(SymInt site, Tensor[] tensors, bool main, bool drawn, bool training) -> ()"
+    "module_entered(SymInt site, Tensor[] tensors, bool main, bool drawn, bool training) -> ()"
 )
-_library.define("leave_module(SymInt site, Tensor[] tensors, bool main, bool drawn) -> ()")
+_library.define("module_left(SymInt site, Tensor[] tensors, bool main, bool drawn) -> ()")
 # `outermost` is the site of the graph's outermost call around it, and `with_grad` that call's mode.
 # `is_first`: these are the graph's own inputs, which an earlier graph may have read.
+# `feeds` are pairs of sites, a module and its source, that ride along to save calls.
 _library.define(
     "probe(SymInt site, SymInt outermost, bool with_grad, int side, Tensor[] tensors, bool main, "
-    "bool figures, bool is_first) -> ()",
+    "bool figures, bool is_first, SymInt[] feeds) -> ()",
     tags=(torch.Tag.flexible_layout,),
 )
 
+_UNREAD = -1  # A side for a probe that only carries feeds. Its tensor says on which device.
 _Key = torch._C._TorchDispatchModeKey
 _CONTROL_FLOW = (
     "cond",
@@ -67,6 +69,7 @@ class _Trace:
         self._task = torch._C._current_graph_task_id()
         self._reader = SumReader()
         self._checked = Sightings()
+        self._feeds: list[Any] = []
         self._is_empty = True
 
     def is_recomputing(self) -> bool:
@@ -74,17 +77,22 @@ class _Trace:
 
     def begin(self, site: Any, drawn: bool) -> "tuple[_GraphOutlet, Call]":
         outermost = self.calls[0][0].outermost if self.calls else (site, torch.is_grad_enabled())
-        outlet = _GraphOutlet(site, drawn, outermost, self._is_empty)
+        outlet = _GraphOutlet(site, drawn, outermost, self._is_empty, self._feeds)
         self._is_empty = False
         return outlet, Call(outlet, self._reader, self._checked, repeats=False)
 
 
 class _GraphOutlet:
-    def __init__(self, site: Any, drawn: bool, outermost: tuple[Any, bool], is_first: bool) -> None:
+    """`feeds` are those of the whole trace that wait for a probe."""
+
+    def __init__(
+        self, site: Any, drawn: bool, outermost: tuple[Any, bool], is_first: bool, feeds: list[Any]
+    ) -> None:
         self.drawn = drawn
         self.outermost = outermost
         self._site = site
         self._is_first = is_first
+        self._feeds = feeds
 
     def read(
         self, side: int, tensors: Sequence[torch.Tensor], main: bool = True, figures: bool = True
@@ -93,9 +101,25 @@ class _GraphOutlet:
         plain = [part for part in parts if not dispatch.is_traceable_wrapper_subclass(part)]
         if plain:
             main, figures = main and plain[0] is parts[0], figures and not is_partial
-            is_first = self._is_first and side == INPUT
-            with _outside_checkpoint_policies():
-                _probe_in_graph(self._site, *self.outermost, side, plain, main, figures, is_first)
+            self._emit(side, plain, main, figures)
+
+    def feed(self, source: "_GraphOutlet", tensor: torch.Tensor) -> None:
+        self._feeds += self._site, source._site
+        if _may_be_cut():  # The next probe may lie in another graph.
+            self.read(_UNREAD, [tensor])
+
+    def _emit(self, side: int, tensors: list[torch.Tensor], main: bool, figures: bool) -> None:
+        is_first, feeds = self._is_first and side == INPUT, self._feeds.copy()
+        self._feeds.clear()
+        with _outside_checkpoint_policies():
+            _probe_in_graph(
+                self._site, *self.outermost, side, tensors, main, figures, is_first, feeds
+            )
+
+
+def _may_be_cut() -> bool:
+    """Whether the graph is one of the pieces that DDP makes for its buckets."""
+    return getattr(torch._guards.TracingContext.try_get(), "ddp_optimizer_ctx", None) is not None
 
 
 @contextlib.contextmanager
@@ -161,9 +185,14 @@ def _probe(
     main: bool,
     figures: bool,
     is_first: bool,
+    feeds: list[int],
 ) -> None:
+    for index in range(0, len(feeds), 2):
+        fed, source = redeem(feeds[index])[0], redeem(feeds[index + 1])[0]
+        if fed is not None and source is not None:
+            fed.outlet.feed(source.outlet)
     site, outer = redeem(number)[0], redeem(outermost)[0]
-    if site is None or outer is None:
+    if side == _UNREAD or site is None or outer is None:
         return
     if not site.passes.counts(outer.place, with_grad, in_graph=True):
         return
@@ -171,17 +200,16 @@ def _probe(
         return
     checked = site.passes.thread.checked
     if is_first:
-        tensors, main = unchecked(tensors, [identify(t) for t in tensors], main, checked)
-    if tensors:
+        read_inputs(site.outlet, tensors, [identify(t) for t in tensors], main, checked)
+    else:
         site.outlet.read(side, tensors, main, figures)
     if side == OUTPUT:
-        for tensor in tensors:
-            checked.add(identify(tensor))
+        note_outputs(site.outlet, [identify(t) for t in tensors], main, checked)
 
 
 _dynamo.exempt([_enter, _leave, _probe])
-_library.impl("enter_module", _enter, "CompositeImplicitAutograd")
-_library.impl("leave_module", _leave, "CompositeImplicitAutograd")
+_library.impl("module_entered", _enter, "CompositeImplicitAutograd")
+_library.impl("module_left", _leave, "CompositeImplicitAutograd")
 _library.impl("probe", _probe, "CompositeExplicitAutograd")
 _library.impl("probe", torch.library.fallthrough_kernel, "Autograd")
 _probe_in_graph: Any = torch.ops.rankmeter.probe.default
@@ -190,6 +218,6 @@ torch.library.register_fake(
 )
 # The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
 torch.library._register_effectful_op("rankmeter::probe", EffectType.ORDERED, lib=_library)
-for _operator in torch.ops.rankmeter.enter_module, torch.ops.rankmeter.leave_module:
+for _operator in torch.ops.rankmeter.module_entered, torch.ops.rankmeter.module_left:
     torch.fx.node.has_side_effect(_operator)
     torch.fx.node.has_side_effect(_operator.default)

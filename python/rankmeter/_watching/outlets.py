@@ -25,6 +25,9 @@ class Outlet(Protocol):
     ) -> None:
         """`main`: the first tensor is the module's main one, in which −inf is no mask."""
 
+    def feed(self, source: Any, tensor: torch.Tensor) -> None:
+        """Its main input is the unchanged main output of `source`, an outlet of the same class."""
+
 
 class CoreOutlet:
     """Any thread may call it. It waits for no device, starts no collective and does not raise."""
@@ -49,6 +52,10 @@ class CoreOutlet:
             self._probe(side, parts if main else [_NO_MAIN, *parts], figures and not is_partial)
         except Exception as error:
             warn_of(error)
+
+    def feed(self, source: "CoreOutlet", tensor: torch.Tensor | None = None) -> None:
+        if source._native is self._native:  # A graph may hold several watched models.
+            self._native.feed(self._index, source._index)
 
     def _probe(self, side: int, parts: list[torch.Tensor], figures: bool) -> None:
         scale = self._scale() if side >= OUTPUT_GRAD else None

@@ -32,19 +32,26 @@ class Sightings:
     """A set of identities that keeps no tensor alive. It may forget."""
 
     def __init__(self) -> None:
-        self._links: dict[tuple[object, ...], weakref.ref[Any]] = {}
+        self._links: dict[tuple[object, ...], tuple[weakref.ref[Any], Any]] = {}
 
     def __contains__(self, identity: Identity | None) -> bool:
         if identity is None:
             return False
-        link = self._links.get(identity[1])
-        return link is not None and link() is identity[0]
+        found = self._links.get(identity[1])
+        return found is not None and found[0]() is identity[0]
 
-    def add(self, identity: Identity | None) -> None:
-        if identity is not None:
+    def source_of(self, identity: Identity | None) -> Any:
+        """The first source that it was added with, or None."""
+        if identity is None:
+            return None
+        found = self._links.get(identity[1])
+        return found[1] if found is not None and found[0]() is identity[0] else None
+
+    def add(self, identity: Identity | None, source: object = None) -> None:
+        if identity is not None and self.source_of(identity) is None:
             if len(self._links) >= _MOST:
                 self._links.clear()
-            self._links[identity[1]] = weakref.ref(identity[0])
+            self._links[identity[1]] = weakref.ref(identity[0]), source
 
     def clear(self) -> None:
         self._links.clear()

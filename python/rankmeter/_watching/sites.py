@@ -40,7 +40,7 @@ class Site:
             self.enter((args, kwargs))
         else:
             # The mode is an argument so that Dynamo guards on it: a CUDA graph asks only once.
-            torch.ops.rankmeter.enter_module(
+            torch.ops.rankmeter.module_entered(
                 ticket(self), *tensors_in((args, kwargs)), self.outlet.drawn, module.training
             )
 
@@ -56,7 +56,7 @@ class Site:
             if len(tensors) > 1:  # DDP may cut the graph, and the operator not see the inputs.
                 given, _ = tensors_in((args, kwargs))
                 tensors[1:] = [t for t in tensors[1:] if not any(t is other for other in given)]
-            torch.ops.rankmeter.leave_module(ticket(self), tensors, main, self.outlet.drawn)
+            torch.ops.rankmeter.module_left(ticket(self), tensors, main, self.outlet.drawn)
 
     def enter(self, arguments: object, main: bool = True) -> None:
         if (call := self.passes.enter(self.outlet, self.place)) is not None:

@@ -4,7 +4,17 @@ import math
 
 import torch
 import torch.distributed as dist
-from python.watching.activations.rig import DRAWN, Model, Watched, batch, expected, planted, train
+from python.watching.activations.rig import (
+    DRAWN,
+    Masked,
+    Model,
+    Watched,
+    batch,
+    check_negative_infinities,
+    expected,
+    planted,
+    train,
+)
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
@@ -88,15 +98,23 @@ def check_data_parallel(model, run, layer):
             assert (alert.module, alert.phase, alert.rank) == ("body.layers.1", phase, 1)
 
 
-def check_ddp_may_cut_the_graph_inside_a_module():
-    model = Model()
-    for layer in model.body.layers:  # A weight with so much storage fills a bucket.
+def cut_by_ddp(model, layers, backend):
+    for layer in layers:  # A weight with so much storage fills a bucket.
         weight = layer.linear.weight
         weight.data = torch.empty(1 << 18)[: weight.numel()].view_as(weight).copy_(weight.data)
     ddp = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1, forward_sync_buffers=False)
-    counter = CompileCounterWithBackend("aot_eager")
-    check_data_parallel(model, torch.compile(ddp, backend=counter), model.body.layers[1])
+    return torch.compile(ddp, backend=backend)
+
+
+def check_ddp_may_cut_the_graph_inside_a_module():
+    model, counter = Model(), CompileCounterWithBackend("aot_eager")
+    check_data_parallel(model, cut_by_ddp(model, model.body.layers, counter), model.body.layers[1])
     assert counter.frame_count > 2
+
+    model = Masked()
+    run = cut_by_ddp(model, model.layers, "aot_eager")
+    with Watched(run) as watched:
+        check_negative_infinities(model, run, watched)
 
 
 def check_fsdp2_around_compiled_and_checkpointed_layers():

@@ -91,6 +91,56 @@ class Model(Faulty):
         return self.head(self.spoil(self.body(x)))
 
 
+class Positive(Faulty):
+    def forward(self, x):
+        return self.spoil(x.exp())
+
+
+class Masking(nn.Module):
+    def forward(self, x):
+        return x.new_full((x.shape[1], x.shape[1]), -math.inf).triu(1)
+
+
+class Masked(nn.Module):
+    """A module builds its mask. Each of its blocks makes a NaN of a −inf in its input."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Sequential(nn.Linear(3, WIDTH), Positive(), nn.Identity())
+        self.masking = Masking()
+        self.layers = nn.ModuleList(Block() for _ in range(2))
+        self.last = Positive()
+        self.head = Head()
+
+    def forward(self, x):
+        x = self.embed(x)
+        mask = self.masking(x)
+        for layer in self.layers:
+            x, _ = layer(x, mask)
+        return self.head(self.last(x))
+
+
+class Head(nn.Module):
+    """It is not drawn, and makes the NaN before its child runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.ModuleList([nn.Linear(WIDTH, 2)])
+
+    def forward(self, x):
+        return self.parts[0](x - x.mean())
+
+
+def check_negative_infinities(model, run, watched):
+    """For a `Masked` model."""
+    train(run)
+    assert "output/masking" in watched.figures()
+    for path, value in ("embed.1", -math.inf), ("last", -math.inf), ("layers.0", math.nan):
+        with planted(model.get_submodule(path), "forward", value):
+            train(run)
+        assert watched.origin() == (path, "forward")
+
+
 def batch(seed=1, length=4):
     return torch.randn(2, length, 3, generator=torch.Generator().manual_seed(seed))
 

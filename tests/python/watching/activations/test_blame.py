@@ -6,9 +6,11 @@ import pytest
 import torch
 from python.watching.activations.rig import (
     Faulty,
+    Masked,
     Model,
     Watched,
     batch,
+    check_negative_infinities,
     check_origins,
     planted,
     train,
@@ -21,6 +23,12 @@ def test_each_place_is_named_in_both_passes(reentrant):
     model = Model(reentrant=reentrant)
     with Watched(model) as watched:
         check_origins(model, model, watched)
+
+
+def test_a_negative_infinity_is_its_makers_and_a_mask_is_no_ones():
+    model = Masked()
+    with Watched(model) as watched:
+        check_negative_infinities(model, model, watched)
 
 
 class Branch(Faulty):

@@ -4,9 +4,11 @@ import pytest
 import torch
 from python.watching.activations.rig import (
     DRAWN,
+    Masked,
     Model,
     Watched,
     batch,
+    check_negative_infinities,
     check_origins,
     expected,
     train,
@@ -64,6 +66,16 @@ def test_layers_that_are_compiled_one_by_one_share_a_graph(how):
         assert watched.figures() == expected(Model(), paths)
         check_origins(model, model, watched)
     assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("how", ["whole", "in parts"])
+def test_a_negative_infinity_is_its_makers_and_a_mask_is_no_ones(how):
+    model = Masked()
+    parts = [model.embed, *model.layers, model.last, model.head]
+    with Watched(model) as watched:
+        for part in [model] if how == "whole" else parts:
+            part.compile(backend="aot_eager", fullgraph=True)
+        check_negative_infinities(model, model, watched)
 
 
 def test_a_part_of_one_layer_is_watched_though_an_earlier_layer_was_compiled_without():
