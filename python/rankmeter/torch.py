@@ -1,6 +1,7 @@
 """Helpers for a `torch.nn.Module`. They work on torch's current stream and wait for no device."""
 
 import collections
+import contextlib
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -255,9 +256,10 @@ def _sum_of_squares(log: Logger, tensors: Iterable[Any]) -> torch.Tensor:
 def _local_sum_of_squares(log: Logger, tensors: list[torch.Tensor]) -> torch.Tensor:
     """Of tensors on one device, and on that device."""
     total = torch.zeros((), dtype=torch.float64, device=tensors[0].device)
-    try:
-        _core.sum_of_squares(log._native, tensors, total)
-    except (TypeError, ValueError):  # A subclass, or a device other than the logger's.
-        for tensor in tensors:
-            total += torch.linalg.vector_norm(tensor.detach(), dtype=torch.float64).square()
+    # Other ranks need this sum even for a subclass, or on a device that the logger cannot use.
+    with contextlib.suppress(TypeError, ValueError):
+        if _core.sum_of_squares(log._native, tensors, total):
+            return total
+    for tensor in tensors:
+        total += torch.linalg.vector_norm(tensor.detach(), dtype=torch.float64).square()
     return total

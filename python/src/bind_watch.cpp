@@ -114,12 +114,12 @@ void gradients(const BoundWatch& self, nb::handle step, nb::handle gradients, nb
   self.watch->gradients(number, gradient_views.all(), weight_views.all(), divisor.view());
 }
 
-void sum_of_squares(nb::handle logger, nb::handle tensors, nb::handle out) {
+bool sum_of_squares(nb::handle logger, nb::handle tensors, nb::handle out) {
   Logger& native = logger_of(logger);
   const Tensors values(tensors, "grad_norm");
   const Tensors result(nb::make_tuple(out), "grad_norm");
   const WithoutGil released;
-  detail::sum_of_squares(native, values.given(), result.given().at(0));
+  return detail::sum_of_squares(native, values.given(), result.given().at(0));
 }
 
 }  // namespace

@@ -60,9 +60,11 @@ std::unique_ptr<ModelWatch> watch_model(Logger& logger, std::string name, bool s
       std::move(name), scaled);
 }
 
-void sum_of_squares(Logger& logger, std::span<const View> tensors, const View& out) {
+bool sum_of_squares(Logger& logger, std::span<const View> tensors, const View& out) {
   const std::shared_ptr<Runtime> runtime = Access::share_runtime(logger);
-  if (runtime->life.accepts()) runtime->recorder.sum_of_squares("grad_norm", tensors, out);
+  if (!runtime->life.accepts()) return false;
+  runtime->recorder.sum_of_squares("grad_norm", tensors, out);
+  return !out.on_device || (runtime->device.get() != nullptr && !runtime->device.failed());
 }
 
 }  // namespace rankmeter::detail

@@ -15,7 +15,8 @@ namespace rankmeter::detail {
 std::unique_ptr<ModelWatch> watch_model(Logger& logger, std::string name, bool scaled);
 
 /// Stores Σx² of all the tensors' elements in `out`, which is one float64 where they are. Local; it
-/// works on their stream and does not wait.
-void sum_of_squares(Logger& logger, std::span<const View> tensors, const View& out);
+/// works on their stream and does not wait. It returns false, and may not have stored anything, if
+/// the logger has left or cannot use that device.
+bool sum_of_squares(Logger& logger, std::span<const View> tensors, const View& out);
 
 }  // namespace rankmeter::detail

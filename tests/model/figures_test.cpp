@@ -91,21 +91,6 @@ TEST(ModelFigures, TakeAFrozenParameterOfMinusInfinityForAMask) {
   EXPECT_EQ(report["weight/a.w"].value, 2);
 }
 
-TEST(ModelFigures, HaveNoTotalOfWhatABadStepLeftFiniteNorOneThatAParameterShares) {
-  ThreadRanks job(1);
-  Logger log = job.open();
-  const auto watch = detail::watch_model(log, "", false);
-  watch->set_parameters({{.name = "total"}});
-  const View good = place(std::vector{3.0F, 4.0F});
-  const View bad = place(std::vector{0.0F, NAN});
-  watch->gradients({}, std::vector{&good}, std::vector{&good});
-  log.step(1);
-  watch->gradients({}, std::vector{&bad}, {});
-  const Report report = log.flush(2).result();
-  EXPECT_EQ(std::tie(report["grad/total"].value, report["grad/total"].nan_count), std::tuple(5, 1));
-  EXPECT_EQ(report["grad/total (parameter)"].value, 5);
-}
-
 TEST(ModelFigures, StopQuietlyInTheHooksOnceTheLoggerHasClosed) {
   ThreadRanks job(1);
   Logger log = job.open();

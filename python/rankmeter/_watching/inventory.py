@@ -24,6 +24,7 @@ class Inventory:
         self._entries: list[object] | None = None  # What they held.
         self._wrappers: list[weakref.ref[torch.nn.Module]] = []
         self._searched_for: list[str] = []
+        self._doubts = 0
 
     def is_stale(self) -> bool:
         """Whether a parameter or a module has been added, removed or replaced since."""
@@ -60,6 +61,14 @@ class Inventory:
             for name, parameter in parameters.items()
             if not _is_flattened(parameter) and _has_figures(parameter)
         }
+
+    def doubt(self) -> None:
+        """A warm-up step may come before the wrapping. So it searches again, ever more rarely."""
+        if self._live_wrappers() or not self._searched_for:
+            return
+        self._doubts += 1
+        if self._doubts.bit_count() == 1:
+            self._searched_for, self._entries = [], None
 
     def data_parallel_wrappers(self) -> list[torch.nn.Module]:
         """Each `DistributedDataParallel` that may hold some of the parameters."""

@@ -1,6 +1,7 @@
 """Hands this rank's part of each gradient and weight to the core."""
 
 import operator
+import warnings
 from typing import Any
 
 import torch
@@ -34,6 +35,8 @@ class Parameters:
 
     def write(self, step: int | None) -> None:
         due = self._native.is_due(step)
+        if due:
+            self._inventory.doubt()
         changed = self._inventory.is_stale()
         if changed:
             self._adopt(self._inventory.take())
@@ -48,7 +51,20 @@ class Parameters:
                 return self._native.gradients(step, gradients, weights, scale)
             except TypeError:  # Raised before anything is written.
                 self._all_readable = False
-        self._native.gradients(step, list(map(readable, gradients)), weights, scale)
+        self._native.gradients(step, self._readable(gradients), weights, scale)
+
+    def _readable(self, gradients: Tensors) -> Tensors:
+        forms = list(map(readable, gradients))
+        for name, gradient, form in zip(self._names, gradients, forms, strict=True):
+            if gradient is not None and form is None:
+                warnings.warn(
+                    f"rankmeter cannot read the gradient of {name}, a {type(gradient).__name__} on "
+                    f"{gradient.device}, so watch leaves it and its like out",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
+                break
+        return forms
 
     def _adopt(self, parameters: dict[str, Any]) -> None:
         self._names = list(parameters)

@@ -1,5 +1,6 @@
 """What a `GradScaler` has done to the gradients so far."""
 
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -41,6 +42,13 @@ class Scaling:
         for key, state in self._scaler._per_optimizer_states.items():  # type: ignore[union-attr]
             if state["stage"].name != "READY":
                 if (optimizer := self._optimizer(key)) is None:
+                    warnings.warn(
+                        "rankmeter cannot find the optimizer that was unscaled, as after "
+                        "gc.freeze(), and takes it for the watched model's. With several "
+                        "optimizers, call gradients() after this model's own unscale_",
+                        RuntimeWarning,
+                        stacklevel=1,
+                    )
                     return None
                 for group in optimizer.param_groups:
                     unscaled.update(map(id, group["params"]))

@@ -47,6 +47,22 @@ TEST_F(WatchedModel, CopiesCountOnceAndShardsAddUpEvenIfSomeAreEmpty) {
   }
 }
 
+TEST_F(WatchedModel, TheTotalLeavesOutABadStepAndAParameterOfItsName) {
+  const auto watch = detail::watch_model(log, "", false);
+  watch->set_parameters({{.name = "total"}});
+  const View good = place(Floats{3, 4});
+  const View bad = place(Floats{0, NAN});
+  for (std::int64_t step = 2; step <= 12; step += 2) {
+    watch->gradients({}, std::vector{&good}, std::vector{&good});
+    log.step(step - 1);
+    watch->gradients({}, std::vector{&bad}, {});
+    const Report report = log.flush(step).result();
+    EXPECT_DOUBLE_EQ(report["grad/total"].value, 5);
+    EXPECT_EQ(report["grad/total"].nan_count, log.world_size());
+    EXPECT_DOUBLE_EQ(report["grad/total (parameter)"].value, 5);
+  }
+}
+
 TEST_F(WatchedModel, OneAlertNamesTheMakerAndNotTheRanksThatItInfected) {
   struct Case {
     Plant plant;

@@ -294,6 +294,8 @@ def drifts(wrap, meddle=None, optimizer=sgd, within=None, group=None, watch_firs
     inner, sink = Model(), Recording()
     with logger(every=2, sinks=[sink], group=group) as log:
         watcher = watch(log, inner) if watch_first else None
+        if watcher:
+            watcher.gradients()  # As in a warm-up step.
         model = wrap(inner)
         watcher, optimizer = watcher or watch(log, model), optimizer(model)
         with within(model) if within else contextlib.nullcontext():

@@ -20,6 +20,7 @@ from python.watched import (
 from rankmeter.torch import watch
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.testing._internal.two_tensor import TwoTensor
 
 
 @pytest.fixture
@@ -217,3 +218,13 @@ def test_wrong_arguments_are_refused_by_name_and_leave_no_hooks(log):
     assert figures_in(log.flush(1).result()) == {}
     with pytest.raises(TypeError, match="step"):
         watch(log, model).gradients("1")
+
+
+def test_a_gradient_that_cannot_be_read_is_warned_of_by_name():
+    model = nn.Linear(2, 1)
+    model.weight.grad = torch.ones(1, 2)
+    model.bias.grad = TwoTensor(torch.ones(1), torch.ones(1))
+    with quiet_logger() as log:
+        with pytest.warns(RuntimeWarning, match="gradient of bias, a TwoTensor"):
+            watch(log, model).gradients()
+        assert log.flush(1).result()["grad/total"].value == math.sqrt(2)

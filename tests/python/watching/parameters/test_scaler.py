@@ -1,5 +1,6 @@
 """Watching under a `GradScaler`."""
 
+import gc
 import math
 
 import pytest
@@ -104,3 +105,16 @@ def test_a_disabled_scaler_excuses_nothing():
         watcher.gradients()
         (alert,) = log.flush(1).result().alerts
     assert (alert.module, alert.phase) == ("layers.1", "backward")
+
+
+def test_an_optimizer_that_cannot_be_found_is_warned_of():
+    model, scaler = Model(), torch.amp.GradScaler("cpu")
+    optimizer = sgd(model.parameters())
+    scaler.scale(loss_of(model, batch(1))).backward()
+    scaler.unscale_(optimizer)
+    gc.freeze()
+    try:
+        with quiet_logger() as log, pytest.warns(RuntimeWarning, match="gc.freeze"):
+            watch(log, model, scaler=scaler).gradients()
+    finally:
+        gc.unfreeze()
