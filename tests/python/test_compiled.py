@@ -16,7 +16,11 @@ from launching import ROOT, TORCHRUN, run
 from python.recording import quiet_logger
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
-from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
 
 LAYERS = 12  # More than Dynamo's limit of recompilations.
 
@@ -350,6 +354,15 @@ def test_misuse_that_cannot_be_traced_is_named_too(log, words):
     assert error_of(Compiler(fullgraph=False)(misuse), log) == error_of(misuse, log)
 
 
+def test_a_write_in_a_branch_of_the_graph_is_refused_with_advice(log):
+    def branch(x):
+        log.write("a", x)
+        return x.cos()
+
+    with pytest.raises(RuntimeError, match="write it outside"):
+        Compiler()(lambda x: torch.cond(x.sum() > 0, branch, torch.sin, (x,)))(torch.ones(2))
+
+
 def test_what_cannot_be_traced_breaks_the_graph_and_is_written():
     def program(log, compile):
         half = fractions.Fraction(1, 2)
@@ -369,10 +382,17 @@ def recompute_all():
     return create_selective_checkpoint_contexts([])
 
 
+def insist_on_recomputing():
+    return create_selective_checkpoint_contexts(lambda *_, **__: CheckpointPolicy.MUST_RECOMPUTE)
+
+
 CHECKPOINTS = {
     "reentrant": functools.partial(checkpoint, use_reentrant=True),
     "non-reentrant": functools.partial(checkpoint, use_reentrant=False),
     "selective": functools.partial(checkpoint, use_reentrant=False, context_fn=recompute_all),
+    "insisting": functools.partial(
+        checkpoint, use_reentrant=False, context_fn=insist_on_recomputing
+    ),
 }
 
 
@@ -419,8 +439,7 @@ def train_checkpointed(wrap, where, log, compile):
     ("kind", "where", "backend"),
     [
         *((kind, "around", "aot_eager") for kind in CHECKPOINTS),
-        ("reentrant", "inside", "aot_eager"),
-        ("non-reentrant", "inside", "aot_eager"),
+        *((kind, "inside", "aot_eager") for kind in CHECKPOINTS),
         ("selective", "inside", "inductor"),
         ("non-reentrant", "around", "eager"),
     ],
@@ -433,7 +452,28 @@ def test_a_write_counts_once_with_the_compiler_inside_or_around_a_checkpoint(kin
     )
 
 
-@pytest.mark.parametrize("inner", CHECKPOINTS)
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_compiled_autograd_keeps_the_writes_of_a_compiled_backward_pass(backend):
+    def program(log, compile):
+        model = nn.Sequential(compile(SpiedBlock(log, 0)), compile(SpiedBlock(log, 1)))
+        loss = model(torch.randn(3, 4, requires_grad=True)).sum()
+        with torch._dynamo.compiled_autograd._enable(compile):
+            loss.backward()
+        return [parameter.grad for parameter in model.parameters()]
+
+    expect_as_eager(program, Compiler(backend))
+
+
+def test_a_backward_pass_that_writes_may_retain_its_graph():
+    def program(log, compile):
+        loss = compile(SpiedBlock(log, 0))(torch.randn(3, 4, requires_grad=True)).sum()
+        loss.backward(retain_graph=True)
+        loss.backward()
+
+    expect_as_eager(program, Compiler())
+
+
+@pytest.mark.parametrize("inner", ["reentrant", "non-reentrant", "selective"])
 @pytest.mark.parametrize("outer", ["none", "reentrant", "non-reentrant"])
 @pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
 def test_eager_checkpoints_count_forward_and_backward_writes_once(outer, inner):

@@ -1,6 +1,6 @@
 """Inputs that are computed before each run of a graph, so that Dynamo need not guard on them.
 
-torch has no public way to add one. All that we use of Dynamo's insides is here.
+torch has no public way to add one. So this uses Dynamo's insides.
 """
 
 import traceback

@@ -4,20 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._library.effects import EffectType
 
-from .. import _dynamo
-from .capture import allow_capture
+from .effects import define_composite, define_effect, emit
 from .tickets import redeem
 
-_library: Any = torch.library.Library("rankmeter", "FRAGMENT")  # type: ignore[no-untyped-call]
 # The ticket is of a meter or a logger, the call, and the names. `weight` is None where the last of
 # the tensors is the weight. `layouts` is empty, or has a line for each tensor, which is empty but
 # for a DTensor's local part. `extents` are the whole shapes of the DTensors.
-_library.define(
-    "write(SymInt ticket, Tensor?[] tensors, Scalar? weight, str layouts, SymInt[] extents) -> ()",
-    tags=(torch.Tag.flexible_layout,),
-)
+_PARAMETERS = "SymInt ticket, Tensor?[] tensors, Scalar? weight, str layouts, SymInt[] extents"
 _layouts: dict[str, tuple[Any, Any]] = {}
 
 
@@ -66,10 +60,5 @@ def _distributed(tensors: Sequence[Any], layouts: str, extents: Sequence[int]) -
     return values
 
 
-_dynamo.exempt([_write])
-_library.impl("write", _write, "CompositeExplicitAutograd")
-_library.impl("write", torch.library.fallthrough_kernel, "Autograd")
-torch.library.register_fake("rankmeter::write", lambda *_: allow_capture(write), lib=_library)
-# The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
-torch.library._register_effectful_op("rankmeter::write", EffectType.ORDERED, lib=_library)
-write: Any = torch.ops.rankmeter.write.default
+_in_graph = define_effect("write", _PARAMETERS, _write)
+write = define_composite("emit_write", _PARAMETERS, lambda *arguments: emit(_in_graph, *arguments))

@@ -8,6 +8,7 @@ import torch
 from .._core import Meter
 from .._logger import _ABSENT, Logger, to_mapping
 from . import TRACED, operator
+from .effects import can_hold_effects
 from .inputs import is_fixed, is_number, refuse, trace_as_true, unguarded
 from .tickets import ticket
 
@@ -32,6 +33,10 @@ def write_each(self: Logger, name: str, values: Any, weight: Any) -> None:
 
 
 def _write(number: int, values: Sequence[Any], weight: Any) -> None:
+    if not can_hold_effects():
+        refuse(
+            "a branch or a loop of the graph cannot write; return the value, and write it outside"
+        )
     tensors = [_to_tensor(unguarded(value)) for value in values]
     weight = unguarded(weight)
     if not is_fixed(weight):  # As a tensor on the host, a number keeps the write out of a capture.

@@ -5,19 +5,14 @@ tensors that have an autograd graph, and `Call` does there what it does eagerly.
 makes, forward or backward, becomes a `probe`, and only those are left in the compiled code.
 """
 
-import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._library.effects import EffectType
 from torch.utils import _python_dispatch as dispatch
-from torch.utils.checkpoint import _CachingTorchDispatchMode
 
-from .. import _dynamo
-from .._compiled.capture import allow_capture
+from .._compiled.effects import define_composite, define_effect, emit
 from .._compiled.recomputation import is_recomputing
 from .._compiled.tickets import redeem
 from .calls import Call, note_outputs, read_inputs
@@ -25,40 +20,8 @@ from .outlets import INPUT, OUTPUT, local_parts
 from .sightings import Sightings, identify
 from .sums import SumReader
 
-_library: Any = torch.library.Library("rankmeter", "FRAGMENT")  # type: ignore[no-untyped-call]
-# torch's caches know the first two by name and arguments alone. Rename them when they are to expand
-# to something else.
-_library.define(
-    "module_entered(SymInt site, Tensor[] tensors, bool main, bool drawn, bool training) -> ()"
-)
-_library.define("module_left(SymInt site, Tensor[] tensors, bool main, bool drawn) -> ()")
-# `outermost` is the site of the graph's outermost call around it, and `with_grad` that call's mode.
-# `is_first`: these are the graph's own inputs, which an earlier graph may have read.
-# `feeds` are pairs of sites, a module and its source, that ride along to save calls.
-_library.define(
-    "probe(SymInt site, SymInt outermost, bool with_grad, int side, Tensor[] tensors, bool main, "
-    "bool figures, bool is_first, SymInt[] feeds) -> ()",
-    tags=(torch.Tag.flexible_layout,),
-)
-
 _UNREAD = -1  # A side for a probe that only carries feeds. Its tensor says on which device.
 _Key = torch._C._TorchDispatchModeKey
-_CONTROL_FLOW = (
-    "cond",
-    "switch",
-    "while_loop",
-    "map",
-    "scan",
-    "associative_scan",
-    "flex_attention",
-)
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def can_hold_effects() -> bool:
-    """Whether the graph that Dynamo is tracing can. A branch or a loop's body cannot."""
-    targets = [tracer.source_target for tracer in InstructionTranslator.current_tx().output.tracers]
-    return not any(getattr(target, "__name__", "").startswith(_CONTROL_FLOW) for target in targets)
 
 
 class _Trace:
@@ -111,24 +74,22 @@ class _GraphOutlet:
     def _emit(self, side: int, tensors: list[torch.Tensor], main: bool, figures: bool) -> None:
         is_first, feeds = self._is_first and side == INPUT, self._feeds.copy()
         self._feeds.clear()
-        with _outside_checkpoint_policies():
-            _probe_in_graph(
-                self._site, *self.outermost, side, tensors, main, figures, is_first, feeds
-            )
+        emit(
+            _probe_in_graph,
+            self._site,
+            *self.outermost,
+            side,
+            tensors,
+            main,
+            figures,
+            is_first,
+            feeds,
+        )
 
 
 def _may_be_cut() -> bool:
     """Whether the graph is one of the pieces that DDP makes for its buckets."""
     return getattr(torch._guards.TracingContext.try_get(), "ddp_optimizer_ctx", None) is not None
-
-
-@contextlib.contextmanager
-def _outside_checkpoint_policies() -> Iterator[None]:
-    """A policy may answer MUST_RECOMPUTE for all that it does not know, which an effect cannot."""
-    with contextlib.ExitStack() as popped:
-        while isinstance(dispatch._get_current_dispatch_mode(), _CachingTorchDispatchMode):
-            popped.enter_context(dispatch._pop_mode_temporarily())
-        yield
 
 
 _traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
@@ -138,18 +99,7 @@ def _current_trace() -> _Trace | None:
     mode = torch._C._get_dispatch_mode(_Key.FUNCTIONAL)
     if mode is not None and mode not in _traces:
         _traces[mode] = _Trace()
-        _run_pieces_for_their_shapes()
     return None if mode is None else _traces[mode]
-
-
-def _run_pieces_for_their_shapes() -> None:
-    """Where DDP cuts a graph, torch's shortcut to a piece's results mistakes a token for one.
-
-    Inductor, which alone needs that shortcut, has taken the tokens out.
-    """
-    context = torch._guards.TracingContext.try_get()
-    if context is not None and not torch._functorch.config.unlift_effect_tokens:
-        context.fakify_first_call = False
 
 
 def _real_site(site: Any) -> Any:
@@ -207,17 +157,16 @@ def _probe(
         note_outputs(site.outlet, [identify(t) for t in tensors], main, checked)
 
 
-_dynamo.exempt([_enter, _leave, _probe])
-_library.impl("module_entered", _enter, "CompositeImplicitAutograd")
-_library.impl("module_left", _leave, "CompositeImplicitAutograd")
-_library.impl("probe", _probe, "CompositeExplicitAutograd")
-_library.impl("probe", torch.library.fallthrough_kernel, "Autograd")
-_probe_in_graph: Any = torch.ops.rankmeter.probe.default
-torch.library.register_fake(
-    _probe_in_graph, lambda *_: allow_capture(_probe_in_graph), lib=_library
+define_composite(
+    "module_entered", "SymInt site, Tensor[] tensors, bool main, bool drawn, bool training", _enter
 )
-# The effect keeps it in the graph, in order, and out of a checkpoint's second pass.
-torch.library._register_effectful_op("rankmeter::probe", EffectType.ORDERED, lib=_library)
-for _operator in torch.ops.rankmeter.module_entered, torch.ops.rankmeter.module_left:
-    torch.fx.node.has_side_effect(_operator)
-    torch.fx.node.has_side_effect(_operator.default)
+define_composite("module_left", "SymInt site, Tensor[] tensors, bool main, bool drawn", _leave)
+# `outermost` is the site of the graph's outermost call around it, and `with_grad` that call's mode.
+# `is_first`: these are the graph's own inputs, which an earlier graph may have read.
+# `feeds` are pairs of sites, a module and its source, that ride along to save calls.
+_probe_in_graph = define_effect(
+    "probe",
+    "SymInt site, SymInt outermost, bool with_grad, int side, Tensor[] tensors, bool main, "
+    "bool figures, bool is_first, SymInt[] feeds",
+    _probe,
+)

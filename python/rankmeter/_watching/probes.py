@@ -57,10 +57,11 @@ def _define_operators() -> None:
     if f"{_compiled.__name__}.tracing" in sys.modules:
         # This may run at the end of the program's own import, which must not fail.
         with contextlib.suppress(Exception):
-            from . import operators
+            from .._compiled import effects
+            from . import operators  # noqa: F401
 
-            Site.operators = operators
-    Site.breaks_graph = Site.operators is None
+            Site.effects = effects
+    Site.breaks_graph = Site.effects is None
 
 
 def _forget_graphs() -> None:

@@ -23,7 +23,7 @@ class Site:
     """
 
     # Once Dynamo is loaded, one of these is set.
-    operators: Any = None  # That module.
+    effects: Any = None  # That module, when the operators are defined.
     breaks_graph = False
 
     def __init__(self, outlet: Outlet, passes: Passes, place: int) -> None:
@@ -71,7 +71,7 @@ class Site:
             return False
         if Site.breaks_graph:
             return True
-        if not Site.operators.can_hold_effects():
+        if not Site.effects.can_hold_effects():
             return False
         # With gradients, a checkpoint may repeat the call, and must get the same graph then.
         return torch.is_grad_enabled() or not self.passes.thread.evaluates

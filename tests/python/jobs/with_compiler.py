@@ -9,6 +9,7 @@ import torch.distributed as dist
 from python.definitions import expect_reading
 from scenarios import logger
 from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
@@ -64,9 +65,18 @@ class Block(nn.Linear):
         return super().forward(x).sin()
 
 
+class Chain(nn.Sequential):
+    """Dynamo would pass over torch's own `forward`, and compile each block by itself."""
+
+    def forward(self, x):
+        for block in self:
+            x = block(x)
+        return x
+
+
 def expect_each_block_counted(wrap):
     with logger() as log:
-        model = wrap(nn.Sequential(*(Block(log.meter(str(index))) for index in range(3))))
+        model = wrap(Chain(*(Block(log.meter(str(index))) for index in range(3))))
         for _ in range(2):
             model(torch.ones(1, 512)).sum().backward()
         report = log.flush(1).result()
@@ -75,9 +85,11 @@ def expect_each_block_counted(wrap):
 
 def check_writes_survive_the_cuts_that_ddp_makes_in_a_graph():
     parallel = nn.parallel.DistributedDataParallel
+    counter = CompileCounterWithBackend("aot_eager")
     expect_each_block_counted(
-        lambda model: torch.compile(parallel(model, bucket_cap_mb=1), backend="aot_eager")
+        lambda model: torch.compile(parallel(model, bucket_cap_mb=1), backend=counter)
     )
+    assert counter.frame_count == 3
 
 
 def check_sharded_blocks_write_from_their_graph():

@@ -31,6 +31,12 @@ def forget_graphs():
     torch.compiler.reset()
 
 
+def small_model():
+    """It compiles several times as fast as a `Model`."""
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.LayerNorm(4))
+
+
 def compiled(thing, backend="aot_eager", **options):
     return torch.compile(thing, backend=backend, fullgraph=True, **options)
 
@@ -109,6 +115,27 @@ def test_a_checkpoints_policy_may_insist_on_recomputing():
         assert watched.figures() == expected(Model(), DRAWN)
 
 
+def test_a_backward_pass_may_retain_its_graph():
+    def twice(model):
+        loss = model(batch()).square().mean()
+        loss.backward(retain_graph=True)
+        loss.backward()
+
+    model = small_model()
+    with Watched(model) as watched:
+        twice(compiled(lambda x: model(x)))
+        assert watched.figures() == expected(small_model(), "01", twice)
+
+
+def test_compiled_autograd_keeps_the_probes():
+    model = small_model()
+    with Watched(model) as watched:
+        loss = compiled(lambda x: model(x))(batch()).square().mean()
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+            loss.backward()
+        assert watched.figures() == expected(small_model(), "01")
+
+
 def test_a_module_in_a_branch_of_the_graph_is_left_out():
     model = torch.nn.ModuleList(torch.nn.Linear(3, 3) for _ in range(2))
     run = compiled(lambda x: model[0](torch.cond(x.sum() > 0, model[1], torch.sin, (x,))))
@@ -139,7 +166,7 @@ def test_an_evaluation_has_no_probes_in_its_graph():
 
 
 def test_a_compiled_step_counts_its_training_pass_and_not_its_other_one():
-    model = Model()
+    model = small_model()
 
     @compiled
     def step(x):
@@ -149,7 +176,7 @@ def test_a_compiled_step_counts_its_training_pass_and_not_its_other_one():
 
     with Watched(model) as watched:
         train(step)
-        assert watched.figures() == expected(Model(), DRAWN)
+        assert watched.figures() == expected(small_model(), "01")
         model.eval()
         train(step)
         assert watched.figures() == {}
@@ -185,8 +212,8 @@ def test_without_the_operators_the_hooks_break_the_graph(monkeypatch):
         assert watched.figures() == expected(Model(), DRAWN)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_training_gives_the_same_bits(dtype):
+def test_training_gives_the_same_bits():
+    dtype = torch.bfloat16  # Another order of sums shows soonest in it.
     plain, model = (Model(0.2).to(dtype) for _ in range(2))
     wanted = trained_bits(plain, compiled(plain), dtype)
     with Watched(model) as watched:
