@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import sys
+import warnings
+import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -41,7 +43,8 @@ class Watch:
         """
         if torch.compiler.is_compiling():
             torch.compiler.disable(Watch.gradients)(self, step)  # type: ignore[no-untyped-call]
-        elif self._parameters is not None:
+        elif self._probes is not None and self._parameters is not None:
+            self._probes.expect_training()
             self._parameters.write(step)
 
     def remove(self) -> None:
@@ -52,6 +55,9 @@ class Watch:
 
 
 _dynamo.exempt([Watch.gradients])
+_claims: weakref.WeakKeyDictionary[Logger, weakref.WeakKeyDictionary[Watch, set[str]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def watch(
@@ -80,7 +86,23 @@ def watch(
     scaling = Scaling(scaler)
     native = _core.ModelWatch(log._native, name, scaling.is_enabled)
     probes = Probes(native, model, None if modules is None else list(modules), scaling.scale)
-    return Watch(probes, Parameters(native, model, scaling))
+    watcher = Watch(probes, Parameters(native, model, scaling))
+    _claim_names(
+        log, watcher, {f"{name}.{bare(key)}" for key, _ in unwrapped(model).named_parameters()}
+    )
+    return watcher
+
+
+def _claim_names(log: Logger, watcher: Watch, names: set[str]) -> None:
+    claims = _claims.setdefault(log, weakref.WeakKeyDictionary())
+    if any(other._probes is not None and names & taken for other, taken in claims.items()):
+        warnings.warn(
+            "rankmeter: another watch of this logger has parameters of the same names, so their "
+            "figures will mix; give each model a `name`, or remove the other watch",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    claims[watcher] = names
 
 
 def _check_watch_arguments(

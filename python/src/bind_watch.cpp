@@ -141,6 +141,10 @@ void bind_watch(nb::module_& module) {
            "figures"_a = true)
       .def("feed",
            [](const BoundWatch& self, int fed, int source) { self.watch->feed(fed, source); })
+      .def("set_called_directly",
+           [](const BoundWatch& self, int called, bool directly) {
+             self.watch->set_called_directly(called, directly);
+           })
       .def("set_parameters", &set_parameters, waits)
       .def(
           "is_due",

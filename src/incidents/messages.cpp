@@ -18,7 +18,9 @@ std::string describe(const std::vector<Alert>& alerts) {
 std::string cause_of(const Alert& origin) {
   const std::string who =
       origin.module.empty() ? "the model's own code" : detail::printable(origin.module);
-  if (origin.phase == "input") return "it was in the model's input";
+  if (origin.phase == "input") {
+    return "it was in the model's input, and first showed in " + detail::printable(origin.meter);
+  }
   if (detail::was_given(origin)) return "the loss sent it back into the model";
   if (origin.phase == "forward") return who + " made it in the forward pass, from finite input";
   if (origin.phase == "backward") {

@@ -53,10 +53,7 @@ MeterState* ModelWatch::meter(Use use, const std::string& shown, Kind kind,
 int ModelWatch::add_module(std::string_view path, std::optional<int> parent, Role role) {
   Module module{.site = {.subject = scoped(path), .is_link = role == Role::link}};
   Kin kin;
-  if (parent) {
-    const Lock lock(mutex_);
-    kin.parent = modules_.at(static_cast<std::size_t>(*parent)).site.subject;
-  }
+  if (parent) kin.parent = subject_of(*parent);
   if (parts_.host->accepts()) {
     const std::string& subject = module.site.subject;
     const Use use = role == Role::checked ? Use::check : Use::activation;
@@ -100,11 +97,11 @@ void ModelWatch::probe(int module, Side side, std::span<const View> tensors, con
   const bool forward = side == Side::input || side == Side::output;
   std::vector<TensorWrite> writes;
   writes.reserve(tensors.size());
+  figures = figures && use_of(meters.own->name) == Use::activation;
   for (const View& tensor : tensors) {
-    writes.push_back({.values = &tensor,
-                      .meter = meters.own,
-                      .figures = figures && use_of(meters.own->name) == Use::activation,
-                      .masks = forward});
+    writes.push_back(
+        {.values = &tensor, .meter = meters.own, .figures = figures, .masks = forward});
+    figures = figures && tensor.size() == 0;
   }
   if (forward) writes.front().masked = meters.masked;
   parts_.recorder.write(TensorWrites{.name = shown_name(meters.own->name),
@@ -113,17 +110,26 @@ void ModelWatch::probe(int module, Side side, std::span<const View> tensors, con
                                      .overflows_expected = scaled_ && !forward});
 }
 
+std::string ModelWatch::subject_of(int module) const {
+  const Lock lock(mutex_);
+  return modules_.at(static_cast<std::size_t>(module)).site.subject;
+}
+
 void ModelWatch::feed(int module, int source) {
-  std::string subject;
-  std::string giver;
   {
     const Lock lock(mutex_);
     Module& fed = modules_.at(static_cast<std::size_t>(module));
     if (std::exchange(fed.source, source) == source) return;
-    subject = fed.site.subject;
-    giver = modules_.at(static_cast<std::size_t>(source)).site.subject;
   }
-  parts_.sites.set_kin(subject, {parts_.sites.kin_of(subject).parent, std::move(giver)});
+  Kin kin = parts_.sites.kin_of(subject_of(module));
+  kin.source = subject_of(source);
+  parts_.sites.set_kin(subject_of(module), std::move(kin));
+}
+
+void ModelWatch::set_called_directly(int module, bool directly) {
+  Kin kin = parts_.sites.kin_of(subject_of(module));
+  kin.called_directly = directly;
+  parts_.sites.set_kin(subject_of(module), std::move(kin));
 }
 
 void ModelWatch::set_parameters(const std::vector<Parameter>& parameters) {

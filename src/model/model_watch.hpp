@@ -68,13 +68,16 @@ class ModelWatch {
 
   /// Returns its number. The model itself has an empty path and no parent.
   int add_module(std::string_view path, std::optional<int> parent, Role role);
-  /// Reads the tensors on one side of a module. Going forward the first is the main one, and −inf
-  /// in the others is a mask. Going back, values are divided by `scale` unless that is null.
+  /// Reads the tensors on one side of a module. The first that is not empty gives the figures.
+  /// Going forward the first is the main one, and −inf in the others is a mask. Going back, values
+  /// are divided by `scale` unless that is null.
   void probe(int module, Side side, std::span<const View> tensors, const View* scale = nullptr,
              bool figures = true);
 
   /// In place of a probe of the main input, which is the unchanged main output of `source`.
   void feed(int module, int source);
+  /// See `Kin::called_directly`.
+  void set_called_directly(int module, bool directly);
 
   void set_parameters(const std::vector<Parameter>& parameters);
   /// Always while a CUDA graph is captured, since its replays cannot ask.
@@ -111,6 +114,7 @@ class ModelWatch {
     MeterState* overflows = nullptr;
   };
 
+  [[nodiscard]] std::string subject_of(int module) const;
   [[nodiscard]] std::string scoped(std::string_view path) const;
   /// It has the `each_step` and `spike` of the user's meter of the shown name, if there is one.
   MeterState* meter(Use use, const std::string& shown, Kind kind, std::string_view variant = {});

@@ -29,6 +29,12 @@ struct Kin {
   std::optional<std::string> parent{};
   /// The one whose main output is its main input, which is then not read again.
   std::optional<std::string> source{};
+  /// The program calls it, and not its parent's forward. So what it gets comes from outside.
+  bool called_directly = false;
+
+  [[nodiscard]] std::optional<std::string> caller() const {
+    return called_directly ? std::nullopt : parent;
+  }
 };
 
 /// What a logger knows of all the models that it has watched. Thread-safe.

@@ -13,8 +13,6 @@ from typing import Any
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from .. import _dynamo
-
 Table = collections.OrderedDict[int, Any]
 
 
@@ -36,10 +34,6 @@ class Hooks:
         self._after.append(weakref.ref(self._insert(module._forward_hooks, after)))
         self._insert(module._forward_hooks_with_kwargs, True)
         self._insert(module._forward_hooks_always_called, True)
-
-    def add_idle(self, module: torch.nn.Module) -> None:
-        """Dynamo would run a graph that it has made without hooks for a layer that has some."""
-        self._insert(module._forward_pre_hooks, _idle)
 
     def keep_last(self) -> None:
         """Later hooks, such as tensor parallelism's, are part of what their module does."""
@@ -68,13 +62,6 @@ class Hooks:
         table[self._key] = value
         self._tables.append(link)
         return table  # type: ignore[no-any-return]
-
-
-def _idle(module: torch.nn.Module, args: object) -> None:
-    pass
-
-
-_dynamo.exempt([_idle])
 
 
 def _visible(link: Callable[[], Any]) -> Table:

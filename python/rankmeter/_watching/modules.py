@@ -1,7 +1,6 @@
 """Chooses the modules that a watch follows."""
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -37,18 +36,6 @@ def choose(model: nn.Module, patterns: Sequence[str] | None) -> list[Choice]:
         if not drawn:
             return []
     return [Choice("", root.module, None, False), *_with_ancestors(root, "", drawn)]
-
-
-def lookalikes(model: nn.Module, choices: Sequence[Choice]) -> list[nn.Module]:
-    """The modules that were not chosen, though their like in another layer was."""
-
-    def role(path: str) -> str:
-        return re.sub(r"\d+", "0", path)
-
-    paths = {choice.path for choice in choices}
-    roles = set(map(role, paths))
-    root = _Branch("", _innermost(model), set())
-    return [b.module for b in root if b.path not in paths and role(b.path) in roles]
 
 
 class _Branch:

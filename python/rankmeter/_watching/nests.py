@@ -1,7 +1,7 @@
 """Finds the tensors in a module's arguments and results. Dynamo traces this."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -20,6 +20,18 @@ def tensors_in(value: object) -> tuple[list[torch.Tensor], bool]:
     masks: list[torch.Tensor] = []
     _collect(value, tensors, masks, _MAX_DEPTH)
     return tensors + masks, bool(tensors)
+
+
+def attributes_in(args: Sequence[object], kwargs: Mapping[str, object]) -> list[object]:
+    """The attributes of the arguments that are plain objects, as a batch may be."""
+    return [
+        vars(value)
+        for value in (*args, *kwargs.values())
+        if hasattr(value, "__dict__")
+        and not (callable(value) or dataclasses.is_dataclass(value))
+        and not isinstance(value, (torch.Tensor, Mapping))
+        and not type(value).__name__.endswith("Cache")
+    ]
 
 
 def _collect(

@@ -3,7 +3,7 @@
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -33,15 +33,19 @@ class Passes:
     """Those of one model. It keeps no module alive.
 
     The outermost watched call decides for all inside it. That is the model's own, unless the
-    program calls its parts.
+    program calls its parts. `mark` is told the places of those, until the model itself is called.
     """
 
-    def __init__(self, modules: Sequence[torch.nn.Module], hooks: Hooks) -> None:
+    def __init__(
+        self, modules: Sequence[torch.nn.Module], hooks: Hooks, mark: Callable[[int, bool], None]
+    ) -> None:
         self.thread = Thread()
         self._modules = [weakref.ref(module) for module in modules]  # The model first.
         self._hooks = hooks
         self._reader = Reader()
         self._rehearses = False
+        self._mark = mark
+        self._called_directly: set[int] | None = set()
 
     def enter(self, outlet: Outlet, place: int) -> Call | None:
         """Begins a call of the module at that place in `modules`. None if it is not to be read."""
@@ -76,10 +80,11 @@ class Passes:
         """Whether a call of that module would now be part of a training pass."""
         if calls := self.thread.calls:
             return calls[-1][1] is not None
-        if not any(getattr(link(), "training", False) for link in self._modules):
+        if not self.is_training():
             return False
         if torch._C._current_graph_task_id() == -1:  # A backward pass may be on another thread.
             self._rehearses = _is_pipelines_rehearsal()
+            self._note_outermost(place)
         if self._rehearses:
             return False
         if with_grad:
@@ -91,6 +96,21 @@ class Passes:
         if not torch._C._is_fwd_grad_enabled():
             return place != 0 or not in_graph
         return place != 0 and _is_frozen(self._modules[place]())
+
+    def is_training(self) -> bool:
+        return any(getattr(link(), "training", False) for link in self._modules)
+
+    def _note_outermost(self, place: int) -> None:
+        """Once the model has been called, a part may only seem outermost, as in a broken graph."""
+        if self._called_directly is None or place in self._called_directly:
+            return
+        if place != 0:
+            self._called_directly.add(place)
+            self._mark(place, True)
+            return
+        for part in self._called_directly:
+            self._mark(part, False)
+        self._called_directly = None
 
 
 def _is_frozen(module: Any) -> bool:

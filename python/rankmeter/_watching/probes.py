@@ -2,14 +2,16 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 
 from .. import _compiled, _core
 from .._compiled.imports import after_import
+from . import guards
 from .hooks import Hooks
-from .modules import choose, lookalikes
+from .modules import choose
 from .outlets import CoreOutlet
 from .passes import Passes
 from .sites import Site
@@ -37,19 +39,31 @@ class Probes:
         for path, _, parent, drawn in choices:
             indices[path] = native.add_module(path, indices.get(parent), drawn)
 
-        passes = Passes([choice.module for choice in choices], self._hooks)
+        modules = [choice.module for choice in choices]
+        passes = self._passes = Passes(modules, self._hooks, native.set_called_directly)
         for place, (path, module, _, drawn) in enumerate(choices):
             site = Site(CoreOutlet(native, indices[path], drawn, scale), passes, place)
             self._hooks.add(module, site.before, site.after)
-        for module in lookalikes(model, choices):
-            self._hooks.add_idle(module)
+        self._expects_training = bool(choices)
         if choices:
             after_import("torch._dynamo", _define_operators)
-            _forget_graphs()
+            guards.hold(self._hooks)
 
     def remove(self) -> None:
         """Idempotent. A backward pass whose forward has run is still read."""
         self._hooks.remove()
+        guards.release(self._hooks)
+
+    def expect_training(self) -> None:
+        """For when there are gradients. `from_pretrained` gives a model in eval mode."""
+        if self._expects_training and not self._passes.is_training():
+            self._expects_training = False
+            warnings.warn(
+                "rankmeter: the watched model is in eval mode, so its passes count as evaluation, "
+                "and no NaN is traced to a layer; call model.train()",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
 
 def _define_operators() -> None:
@@ -62,10 +76,3 @@ def _define_operators() -> None:
 
             Site.effects = effects
     Site.breaks_graph = Site.effects is None
-
-
-def _forget_graphs() -> None:
-    """Dynamo does not notice the first hook of a module that it has compiled."""
-    frames = sys.modules.get("torch._dynamo.convert_frame")
-    if frames is not None and frames.input_codes.seen:
-        getattr(torch._dynamo, "reset_code_caches", torch._dynamo.reset)()

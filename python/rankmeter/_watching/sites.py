@@ -8,7 +8,7 @@ from torch._compile import _disable_dynamo
 
 from .. import _dynamo
 from .._compiled.tickets import ticket
-from .nests import tensors_in
+from .nests import attributes_in, tensors_in
 from .outlets import Outlet, warn_of
 from .passes import Passes
 
@@ -37,7 +37,9 @@ class Site:
         if Site.breaks_graph:
             _enter_outside_graph(self, (args, kwargs))
         elif not _is_traced():
-            self.enter((args, kwargs))
+            self.enter(
+                (args, kwargs) if self.place else (args, kwargs, attributes_in(args, kwargs))
+            )
         else:
             # The mode is an argument so that Dynamo guards on it: a CUDA graph asks only once.
             torch.ops.rankmeter.module_entered(

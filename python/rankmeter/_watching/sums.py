@@ -12,7 +12,7 @@ import torch
 from torch._functorch._aot_autograd.functional_utils import from_fun
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 
-from .backward import Entry, Reader
+from .backward import Claim, Entry, Reader
 from .outlets import INPUT_GRAD, Outlet, local_parts
 
 
@@ -26,13 +26,15 @@ class SumReader(Reader):
     def note_input(self, outlet: Outlet, tensor: Any, entry: Entry) -> None:
         tensor.register_hook(functools.partial(self._on_sum, outlet, entry))
 
-    def leaving(self, outlet: Outlet, gradients: list[torch.Tensor]) -> None:
+    def leaving(self, outlet: Outlet, gradients: list[torch.Tensor], are_last: bool) -> None:
         if outlet is not self._owner:
             self._flush()
         self._owner = outlet
         self._terms += gradients
+        if are_last:
+            self._flush()
 
-    def arriving(self, outlets: Sequence[Outlet], gradient: torch.Tensor, figures: bool) -> None:
+    def arriving(self, outlets: Sequence[Claim], gradient: torch.Tensor, figures: bool) -> None:
         self._flush()
         super().arriving(outlets, gradient, figures)
 

@@ -67,13 +67,13 @@ class Evidence {
       const Kin kin = sites_.kin_of(*module);
       // A −inf may be a mask, so it is no alarm. It is the cause once a module turns it into one.
       if (holds(Clue::bad_input, *module)) {
-        module = kin.parent;
+        module = kin.caller();
       } else if (kin.source && holds(Clue::masked_output, *kin.source)) {
         module = kin.source;
       } else if (holds(Clue::masked_input, *module)) {
         const auto before = output_before(*module);
         const bool came_from_it = before && holds(Clue::masked_output, before->subject);
-        module = came_from_it ? std::optional(before->subject) : kin.parent;
+        module = came_from_it ? std::optional(before->subject) : kin.caller();
       }
     }
     return module;
@@ -110,7 +110,7 @@ class Evidence {
 /// The module whose backward made it, or nothing if the model was given it.
 std::optional<std::string> maker_going_back(const Site& site, const Sites& sites) {
   if (site.side == Side::input_grad) return site.subject;
-  if (!site.is_link) return sites.kin_of(site.subject).parent;
+  if (!site.is_link) return sites.kin_of(site.subject).caller();
   const std::optional<Site> output =
       sites.find(private_name(Use::activation, titled("output", site.subject)));
   const std::optional<Site> next = output ? sites.next_output(*output, 1) : std::nullopt;

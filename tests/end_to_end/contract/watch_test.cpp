@@ -110,7 +110,7 @@ TEST_F(WatchedModel, MasksAndInputsThatDoNoHarmAreNoAlarm) {
   model.probe("a", Side::output, {place(Floats{3, -INFINITY}), mask});
   const Report quiet = log.flush(1).result();
   EXPECT_TRUE(quiet.alerts.empty());
-  EXPECT_DOUBLE_EQ(quiet["output/a"].value, std::sqrt(4.5));
+  EXPECT_DOUBLE_EQ(quiet["output/a"].value, 3);
 
   model.probe("b", Side::input, {place(1), mask});
   model.probe("b", Side::output, {place(NAN), mask});

@@ -1,6 +1,7 @@
 """Which module an alert names."""
 
 import math
+import types
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from python.watching.activations.rig import (
     planted,
     train,
 )
+from rankmeter.torch import watch
 from torch import nn
 
 
@@ -159,3 +161,63 @@ def test_an_overflow_under_a_scaler_is_no_alarm():
         with planted(model.body.layers[1], "backward", math.inf):
             scaler.scale(model(batch()).sum()).backward()
         assert not watched.report().alerts
+
+
+class Stem(Faulty):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(4, 3)
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, ids):
+        return self.spoil(self.linear(self.words(ids)))
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_the_first_layer_is_named_going_back_though_its_input_needs_no_gradient(backend):
+    model = nn.Sequential(Stem(), nn.Linear(3, 1))
+    run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+    with Watched(model) as watched, planted(model[0], "backward"):
+        train(run, torch.arange(4))
+        assert watched.origin() == ("0", "backward")
+
+
+def test_a_program_that_calls_the_parts_gives_them_their_input_and_their_gradient():
+    model = Model()
+    with Watched(model) as watched:
+        model.head(model.body(batch() * math.nan))
+        assert watched.origin() == ("input", "input")
+        (model.head(model.body(batch())) * math.nan).sum().backward()
+        assert watched.origin() == ("loss", "backward")
+        check_origins(model, model, watched)
+
+
+def test_a_nan_is_found_in_a_batch_that_is_a_plain_object():
+    class Unpacking(nn.Sequential):
+        def forward(self, data):
+            return self[0](data.features)
+
+    model = Unpacking(nn.Linear(3, 1))
+    with Watched(model) as watched:
+        model(types.SimpleNamespace(source="a.tar", features=batch() * math.nan))
+        assert watched.origin() == ("input", "input")
+
+
+def test_a_compiled_twin_lends_the_watched_model_no_graph():
+    twin, model = Model(), Model()
+    with Watched(model) as watched, planted(model.body.layers[1], "forward"):
+        for each in twin, model:
+            train(torch.compile(each, backend="eager", fullgraph=True))
+        assert watched.origin() == ("body.layers.1", "forward")
+        watched.watch.remove()
+
+
+def test_training_in_eval_mode_and_a_second_watch_of_the_same_names_are_warned_of():
+    model = Model().eval()
+    with Watched(model) as watched:
+        train(model)
+        with pytest.warns(RuntimeWarning, match=r"call model\.train\(\)"):
+            watched.watch.gradients()
+        watch(watched.log, Model(), name="other")
+        with pytest.warns(RuntimeWarning, match="give each model a `name`"):
+            watch(watched.log, Model())

@@ -154,7 +154,7 @@ def test_a_watch_may_come_after_the_first_run_and_go_again():
         watched.watch.remove()
         train(run)
         assert watched.figures() == {}
-    assert ["rankmeter" in graph.code for graph in counter.graphs] == [False, True, False]
+    assert [i for i, graph in enumerate(counter.graphs) if "rankmeter" in graph.code] == [1]
 
 
 def test_an_evaluation_has_no_probes_in_its_graph():

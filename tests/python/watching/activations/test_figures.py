@@ -114,9 +114,10 @@ class Packing(nn.Module):
     def __init__(self, pack):
         super().__init__()
         self.pack = pack
+        self.offset = 1
 
     def forward(self, x, bias):
-        self.made = x * 2, x[0] + 1
+        self.made = x * 2, x[0] + self.offset
         return self.pack(*self.made, bias)
 
 
@@ -129,16 +130,22 @@ class Packing(nn.Module):
         lambda a, b, bias: Result(a, collections.UserDict(b=b, bias=bias)),
     ],
 )
-def test_all_that_a_module_makes_counts_and_what_it_hands_on_does_not(pack):
+def test_the_first_tensor_gives_the_figures_and_all_that_the_module_made_are_checked(pack):
     model = nn.ModuleDict({"part": Packing(pack)})
     with Watched(model) as watched:
         model.part(batch().requires_grad_(), bias=torch.full((4,), 100.0, requires_grad=True))
-        made = torch.cat([tensor.flatten() for tensor in model.part.made])
-        (3 * made).sum().backward()
+        first, second = model.part.made
+        (3 * first.sum() + second.sum()).backward()
         assert watched.figures() == {
-            "output/part": (made.numel(), close_to(made.detach().square().mean().sqrt())),
-            "output_grad/part": (made.numel(), 3),
+            "output/part": (first.numel(), close_to(first.detach().square().mean().sqrt())),
+            "output_grad/part": (first.numel(), 3),
         }
+        model.part(batch().requires_grad_(), bias=torch.ones(4))
+        (model.part.made[1] * math.nan).sum().backward()
+        assert watched.origin() == ("loss", "backward")
+        model.part.offset = math.nan
+        model.part(batch(), bias=torch.ones(4))
+        assert watched.origin() == ("part", "forward")
 
 
 class Applying(nn.Module):

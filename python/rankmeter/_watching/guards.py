@@ -1,0 +1,36 @@
+"""Makes Dynamo notice a module's hooks, for as long as any model is watched.
+
+By default it does not check that a module still has none. So a graph that was made before the
+watch, or for an unwatched module of the same class, would run in place of the watched one's.
+"""
+
+import sys
+from typing import Any
+
+from .._compiled.imports import after_import
+
+_SETTING = "skip_nnmodule_hook_guards"
+_holders: set[int] = set()
+_before: list[bool] = []  # The program's own setting, while ours stands.
+
+
+def hold(holder: object) -> None:
+    _holders.add(id(holder))
+    after_import("torch._dynamo", _tighten)
+    _tighten()
+
+
+def release(holder: object) -> None:
+    _holders.discard(id(holder))
+    if _before and not _holders:
+        setattr(sys.modules["torch._dynamo"].config, _SETTING, _before.pop())
+
+
+def _tighten() -> None:
+    dynamo: Any = sys.modules.get("torch._dynamo")
+    if dynamo is None or not _holders or not getattr(dynamo.config, _SETTING, False):
+        return
+    _before[:] = [True]
+    setattr(dynamo.config, _SETTING, False)
+    if dynamo.convert_frame.input_codes.seen:  # Those graphs lack the guards.
+        getattr(dynamo, "reset_code_caches", dynamo.reset)()
