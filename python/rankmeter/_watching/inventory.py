@@ -87,7 +87,13 @@ class Inventory:
         if names and names != self._searched_for:
             self._searched_for = names
             classes = filter(None, (DistributedDataParallel, flat_wrapper_class()))
-            self._wrappers = [weakref.ref(w) for w in instances_of(*classes) if _is_built(w)]
+            # Another model's wrapper would put an end to `doubt`.
+            own = set(self._model.modules())
+            self._wrappers = [
+                weakref.ref(wrapper)
+                for wrapper in instances_of(*classes)
+                if _is_built(wrapper) and not own.isdisjoint(wrapper.modules())
+            ]
 
     def _named(self, possible_managers: list[torch.nn.Module]) -> dict[str, Any]:
         managed = managed_parameters(possible_managers)
