@@ -72,7 +72,7 @@ if(RANKMETER_TORCH)
   # Torch ships fmt and protobuf headers of its own. They reach no other folder, and these two
   # include neither.
   rankmeter_folder(src/comm/c10d USES src/comm LIBRARIES LibTorch::LibTorch)
-  rankmeter_folder(src/torch USES src/base src/model src/runtime LIBRARIES LibTorch::LibTorch)
+  rankmeter_folder(src/torch USES src/base src/model LIBRARIES LibTorch::LibTorch)
   if(LibTorch_WITH_CUDA)
     target_compile_definitions(rankmeter.torch PRIVATE USE_CUDA)
   endif()

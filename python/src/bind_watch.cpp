@@ -8,7 +8,7 @@
 
 #include "arguments.hpp"
 #include "interpreter.hpp"
-#include "runtime/model_access.hpp"
+#include "model/access.hpp"
 #include "values.hpp"
 
 namespace rankmeter::python {

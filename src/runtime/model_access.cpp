@@ -1,8 +1,7 @@
-#include "runtime/model_access.hpp"
-
 #include <optional>
 #include <utility>
 
+#include "model/access.hpp"
 #include "runtime/access.hpp"
 #include "runtime/runtime.hpp"
 

@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "model/access.hpp"
 #include "parameters.hpp"
 #include "rankmeter/torch.hpp"
-#include "runtime/model_access.hpp"
 
 namespace rankmeter {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "model/access.hpp"
 #include "parameters.hpp"
-#include "runtime/model_access.hpp"
 
 namespace rankmeter {
 

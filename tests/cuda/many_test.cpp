@@ -321,7 +321,7 @@ TEST_F(Many, AScaleThatCannotBeUsedLeavesOnlyWhatIsNotFinite) {
   write({{&twins.device, meter("own")}}, {.total = meter("total"), .scale = &zero});
   write({{&twins.host, meter("own")}}, {.total = meter("total"), .scale = &one});
   Rows expected;
-  expected["own"].values.nan_count = 2;
+  expected["own"].values.nan_count = expected["total"].values.nan_count = 2;
   expect_rows(rows(), expected);
 }
 

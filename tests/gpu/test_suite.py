@@ -32,6 +32,7 @@ def test_one_gpu_is_shared_and_all_ends_in_one_table(run, tmp_path):
         "rms",
         "norm",
         "masked mean",
+        "GPT-2's 148 gradients",
         "step with 20 meters",
     }
     assert result.stdout.startswith((tmp_path / "logs/summary.txt").read_text())

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/model_access.hpp"
+#include "model/access.hpp"
 #include "support/memory.hpp"
 
 namespace rankmeter::testing {

@@ -1,5 +1,5 @@
-// How src/torch and the Python package reach a logger for a model's sake. It includes no header of
-// fmt, since torch ships its own.
+// How src/torch and the Python package reach a logger for a model's sake. src/runtime defines
+// these. It includes no header of fmt, since torch ships its own.
 #pragma once
 
 #include <memory>
