@@ -11,7 +11,7 @@ PROGRAM = BIN / "libtorch_cuda_test", "--gtest_color=no"
 @pytest.mark.parametrize("order", ["lazy", "others_first"])
 def test_cuda_tensors_in_one_process(order):
     output = run(*PROGRAM, "--gtest_filter=Tensors.*", RANKMETER_EMULATOR_ORDER=order)
-    assert "PASSED  ] 10 tests" in output
+    assert "PASSED  ] 11 tests" in output
 
 
 def test_four_ranks_under_torchrun_reduce_through_nccl(tmp_path):
