@@ -175,7 +175,8 @@ std::vector<Alert> LastWords::end_window(const Window& window, std::vector<Alert
     const Lock lock(mutex_);
     // A device that was too late for the window may yet come to its writes.
     if (window.end.order == infinity && !window.device_lost) ended_ = window.end;
-    std::erase_if(in_models_, [&](const Sighting& one) { return precedes(one.stamp, ended_); });
+    std::erase_if(in_models_,
+                  [ended = ended_](const Sighting& one) { return precedes(one.stamp, ended); });
     if (alerts.empty() && streaks_.empty()) return alerts;
     std::map<std::string, int> streaks;
     for (const Alert& alert : alerts) {

@@ -272,8 +272,9 @@ TEST_F(Watched, FiguresAreTorchs) {
 
 TEST_F(Watched, ANanIsBlamedOnTheCodeBeforeItsFirstProbe) {
   using Origin = std::pair<std::string, std::string>;
-  EXPECT_EQ(origin(train([](auto x) { return (-x).sqrt(); })), Origin("second", "forward"));
-  EXPECT_EQ(origin(train([](auto x) { return x + (x * 0).sqrt(); })), Origin("second", "backward"));
+  EXPECT_EQ(origin(train([](const auto& x) { return (-x).sqrt(); })), Origin("second", "forward"));
+  EXPECT_EQ(origin(train([](const auto& x) { return x + (x * 0).sqrt(); })),
+            Origin("second", "backward"));
   EXPECT_EQ(origin(train(same, at::full({2, 3}, NAN))), Origin("input", "input"));
   EXPECT_TRUE(train(same).alerts.empty());
 }
