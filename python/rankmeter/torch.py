@@ -26,8 +26,8 @@ __all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
 class Watch:
     """What `watch` returns. Call it from the training thread."""
 
-    def __init__(self, probes: Probes, parameters: Parameters) -> None:
-        self._probes: Probes | None = probes
+    def __init__(self, probes: Probes | None, parameters: Parameters) -> None:
+        self._probes = probes
         self._parameters: Parameters | None = parameters
 
     def gradients(self, step: int | None = None) -> None:
@@ -43,8 +43,9 @@ class Watch:
         """
         if torch.compiler.is_compiling():
             torch.compiler.disable(Watch.gradients)(self, step)  # type: ignore[no-untyped-call]
-        elif self._probes is not None and self._parameters is not None:
-            self._probes.expect_training()
+        elif self._parameters is not None:
+            if self._probes is not None:
+                self._probes.expect_training()
             self._parameters.write(step)
 
     def remove(self) -> None:
@@ -91,6 +92,13 @@ def watch(
         log, watcher, {f"{name}.{bare(key)}" for key, _ in unwrapped(model).named_parameters()}
     )
     return watcher
+
+
+def _watch_total(log: Logger, model: torch.nn.Module, *, name: str, scaler: Any) -> Watch:
+    """A watch that leaves the model alone, and draws nothing but `grad/total`."""
+    scaling = Scaling(scaler)
+    native = _core.ModelWatch(log._native, name, scaling.is_enabled)
+    return Watch(None, Parameters(native, model, scaling, total_only=True))
 
 
 def _claim_names(log: Logger, watcher: Watch, names: set[str]) -> None:

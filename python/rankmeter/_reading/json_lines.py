@@ -33,7 +33,7 @@ def _refuse(constant: str) -> NoReturn:
 _DECODER = json.JSONDecoder(parse_constant=_refuse)
 
 
-def _parse(line: bytes) -> dict[str, Any]:
+def parse_line(line: bytes) -> dict[str, Any]:
     """Raises ValueError with what is wrong."""
     try:
         value = _DECODER.decode(line.decode())
@@ -94,7 +94,7 @@ class LineFollower:
                 ended = raw.endswith(b"\n")
                 if line := raw.removeprefix(codecs.BOM_UTF8).strip():
                     try:
-                        value = _parse(line)
+                        value = parse_line(line)
                     except ValueError as error:
                         if not ended and _is_torn(line):
                             return

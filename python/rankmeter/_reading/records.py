@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from .json_lines import FormatError, LineFollower
+from .json_lines import FormatError, LineFollower, parse_line
 
 _VERSION = 1
 
@@ -188,6 +188,16 @@ class Record:
     data: dict[str, Any]
     file: str
     line: int
+
+
+def parse_record(text: bytes, file: str) -> Record | None:
+    """A line that was read out of order, so its number is 0. None if it is damaged or unknown."""
+    try:
+        data = parse_line(text)
+        kind = _classify(data)
+    except ValueError:
+        return None
+    return None if kind is None else Record(kind, data, file, 0)
 
 
 def incident_row(line: dict[str, Any]) -> dict[str, Any]:

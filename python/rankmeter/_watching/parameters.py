@@ -25,8 +25,15 @@ class Parameters:
     In between, a plain parameter costs no Python code: only loops that run in C.
     """
 
-    def __init__(self, native: _core.ModelWatch, model: torch.nn.Module, scaling: Scaling) -> None:
+    def __init__(
+        self,
+        native: _core.ModelWatch,
+        model: torch.nn.Module,
+        scaling: Scaling,
+        total_only: bool = False,
+    ) -> None:
         self._native = native
+        self._total_only = total_only
         self._inventory = Inventory(model)
         self._scaling = scaling
         self._declared: list[tuple[str, int, int, int | None]] | None = None
@@ -45,7 +52,8 @@ class Parameters:
         if changed or due:
             self._declare()
         scale = self._scaling.scale_left_in(gradients, self._keys)
-        weights = [readable(_local_weight(p)) for p in self._parameters] if due else None
+        each = due and not self._total_only
+        weights = [readable(_local_weight(p)) for p in self._parameters] if each else None
         if self._all_readable:
             try:
                 return self._native.gradients(step, gradients, weights, scale)

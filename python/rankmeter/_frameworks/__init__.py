@@ -1,0 +1,1 @@
+"""What the glue of Lightning, transformers and Accelerate has in common."""

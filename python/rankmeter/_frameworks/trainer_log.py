@@ -1,0 +1,257 @@
+"""One run's log, over all of a framework's calls to train and to evaluate."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._core import Flush, Meter
+from .._logger import Logger
+from .._types import Kind, Value
+from .past import Past, ask_primary
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..torch import Watch
+
+_DEFAULT_EVERY = 50
+
+
+class TrainerLog:
+    """Opens a `Logger` for each call of the framework, so the files are whole when that returns.
+
+    Its methods take the framework's count of finished optimizer steps. The curves' step is that
+    count plus `offset`, which is 0 until the framework counts from 0 a second time.
+
+    Opening and closing are collective. It is for the training thread. A copy of it is closed.
+    """
+
+    def __init__(self, dir: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> None:
+        self._dir = None if dir is None else os.path.abspath(dir)
+        self._options = dict(options)
+        self._watch = self._options.pop("watch", False)
+        if not isinstance(self._watch, bool):
+            raise TypeError(f"watch is True or False, not {self._watch!r}")
+        inspect.signature(Logger).bind(dir, **self._options)
+        self._resume_step: int | None = self._options.pop("resume_step", None)
+        if "sinks" in self._options:
+            self._options["sinks"] = list(self._options["sinks"])
+        self._made_at = time.time()
+        self.offset = 0
+        self._subfolder = ""
+        # What this process has left in the folder. A spawned or forked one has to look.
+        self._left: tuple[int, Past] | None = None
+        # An evaluation that had to be drawn after an earlier job's curves: its true step, and values.
+        self._displaced: tuple[int, dict[str, float]] | None = None
+        self._call: _Call | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_call": None, "_left": None}
+
+    @property
+    def is_open(self) -> bool:
+        return self._call is not None
+
+    @property
+    def logger(self) -> Logger:
+        return self._open_call.logger
+
+    def open_training(
+        self,
+        step: int,
+        *,
+        offset: int | None = None,
+        total_steps: int | None = None,
+        device: torch.device | None = None,
+        subfolder: str = "",
+    ) -> None:
+        """Continues the curves from `step`, and hides what the folder holds after that.
+
+        Args:
+            offset: After a checkpoint was loaded, the `offset` that was stored in it.
+            subfolder: For a trial of a search, which is a run of its own.
+        """
+        self._abandon()
+        if subfolder != self._subfolder:
+            self._subfolder, self._left, self.offset = subfolder, None, 0
+        # The option serves a script that loads its own checkpoint, so the framework counts from 0.
+        resume_step, self._resume_step = self._resume_step, None
+        if offset is not None or step > 0:
+            self.offset = self.offset if offset is None else offset
+            resume_step = step + self.offset
+        elif resume_step is not None:
+            self.offset = resume_step
+        elif (past := self._past()) and not past.foreign:
+            resume_step = self.offset = past.step
+        else:
+            self.offset = 0
+        total = None if total_steps is None else total_steps + self.offset
+        self._open(step + self.offset, device, resume_step=resume_step, total_steps=total)
+        displaced, self._displaced = self._displaced, None
+        if displaced and displaced[0] == step + self.offset:
+            for name, value in displaced[1].items():
+                self.logger.scalar(name, value, displaced[0])
+
+    def open_evaluation(
+        self, step: int, *, offset: int | None = None, device: torch.device | None = None
+    ) -> None:
+        """Lands on `step`, or on the folder's last step if that is later.
+
+        To go back would hide the rest of the curves, and a script that only evaluates counts 0.
+        """
+        self._abandon()
+        true_step = step + (self.offset if offset is None else offset)
+        past = self._past()
+        landing = max(true_step, past.step) if past else true_step
+        call = self._open(landing, device, resume_step=landing if past else None)
+        call.foreign = past is not None and past.foreign
+        if landing != true_step and call.foreign:
+            call.true_step = true_step
+
+    def write(
+        self, name: str, value: Value, weight: Value = 1, kind: Kind = "mean", reduce: bool = True
+    ) -> None:
+        """A value that cannot be taken is a warning. A meter that exists keeps its options."""
+        call = self._open_call
+        try:
+            if (meter := call.meters.get(name)) is None:
+                meter = call.meters[name] = _find_meter(call.logger, name, kind, reduce)
+            meter.write(value, weight)
+        except (TypeError, ValueError, RuntimeError) as error:
+            call.warn(name, error)
+
+    def hparams(self, values: Mapping[str, object]) -> None:
+        """TensorBoard reads only a run's first ones, so give them all at once."""
+        with self._open_call.tolerating("the hyperparameters"):
+            self.logger.hparams(values)
+
+    def observe(self, model: torch.nn.Module, scaler: Any = None, name: str = "") -> None:
+        """Watches the model until `close`: all of it with `watch=True`, else its gradient norm."""
+        from ..torch import _watch_total, watch
+
+        call = self._open_call
+        with call.tolerating("the model's figures"):
+            begin = watch if self._watch else _watch_total
+            call.watches[name] = begin(call.logger, model, name=name, scaler=scaler)
+
+    def gradients(self, step: int | None = None, names: Iterable[str] | None = None) -> None:
+        """Reads the observed models' gradients, before they are clipped.
+
+        Args:
+            step: The one under way; by default the last + 1.
+            names: Those of the models to read; by default all.
+        """
+        call = self._open_call
+        with call.tolerating("the gradients"):
+            for name in call.watches.keys() if names is None else names:
+                if watcher := call.watches.get(name):
+                    watcher.gradients(None if step is None else step + self.offset)
+
+    def learning_rates(self, optimizers: Iterable[Any]) -> None:
+        """Writes `lr`, or with several groups of parameters `lr/<i>`."""
+        rates = [group.get("lr") for optimizer in optimizers for group in optimizer.param_groups]
+        for index, rate in enumerate(rates):
+            self.write(f"lr/{index}" if len(rates) > 1 else "lr", rate, kind="last")
+
+    def end_step(self, step: int) -> None:
+        """Flushes at a multiple of `every`, and also when the count has jumped over one."""
+        call = self._open_call
+        before, call.step = call.step, step + self.offset
+        if call.logger.step(call.step) is None and call.passes_period(before):
+            call.logger.flush(call.step)
+
+    def end_validation(self) -> None:
+        """Collective. What was written since the last step ended is drawn at that step."""
+        call = self._open_call
+        flush = call.logger.flush(call.step)
+        if call.true_step is not None:
+            call.flushes.append(flush)
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Idempotent. After an error it gives the other ranks 5 s, so that this one may die."""
+        call, self._call = self._call, None
+        if call is None:
+            return
+        self._left = os.getpid(), Past(call.step, call.foreign)
+        for watcher in call.watches.values():
+            watcher.remove()
+        call.logger.__exit__(None, error, None)
+        if error is None and call.true_step is not None:
+            earlier = self._displaced[1] if self._displaced else {}
+            self._displaced = call.true_step, earlier | call.values()
+
+    @property
+    def _open_call(self) -> _Call:
+        if self._call is None:
+            raise RuntimeError("the logger is open only while the model is trained or evaluated")
+        return self._call
+
+    @property
+    def _folder(self) -> Path | None:
+        return None if self._dir is None else Path(self._dir, self._subfolder)
+
+    def _abandon(self) -> None:
+        self.close(RuntimeError("an exception has ended the last call"))
+
+    def _past(self) -> Past | None:
+        if self._left and self._left[0] == os.getpid():
+            return self._left[1]
+        return ask_primary(self._folder, self._made_at, self._options)
+
+    def _open(self, step: int, device: torch.device | None, **found: Any) -> _Call:
+        if device is not None and device.type == "cuda":
+            found["device"] = device
+        options = found | self._options
+        every = options.get("every")
+        if every is None:
+            every = 0 if options.get("preset") else _DEFAULT_EVERY
+        self._call = _Call(Logger(self._folder, **options), step, every)
+        return self._call
+
+
+class _Call:
+    """What lasts for one call of the framework."""
+
+    def __init__(self, logger: Logger, step: int, every: int) -> None:
+        self.logger = logger
+        self.step = step  # The curves' last.
+        self.meters: dict[str, Meter] = {}
+        self.watches: dict[str, Watch] = {}
+        self.foreign = False  # It evaluates in an earlier job's folder.
+        self.true_step: int | None = None  # If it does so at a later step than its own.
+        self.flushes: list[Flush] = []
+        self._every = every
+        self._warned: set[str] = set()
+
+    def passes_period(self, before: int) -> bool:
+        return self._every > 0 and self.step // self._every > before // self._every
+
+    def values(self) -> dict[str, float]:
+        readings = (item for flush in self.flushes for item in flush.result().meters.items())
+        return {name: reading.value for name, reading in readings if reading.count}
+
+    def warn(self, subject: str, error: Exception) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warnings.warn(f"rankmeter leaves out {subject}: {error}", RuntimeWarning, stacklevel=1)
+
+    @contextlib.contextmanager
+    def tolerating(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError, RuntimeError) as error:
+            self.warn(subject, error)
+
+
+def _find_meter(logger: Logger, name: str, kind: Kind, reduce: bool) -> Meter:
+    try:
+        return logger.meter(name, kind, reduce)
+    except ValueError:  # It has other options, or a name that the next line refuses too.
+        return logger.meter(name)
