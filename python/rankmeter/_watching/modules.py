@@ -1,6 +1,7 @@
 """Chooses the modules that a watch follows."""
 
 import difflib
+import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -30,7 +31,7 @@ def choose(model: nn.Module, patterns: Sequence[str] | None) -> list[Choice]:
     """
     root = _Branch("", _innermost(model), set())
     if patterns is None:
-        drawn = set(_by_default(root))
+        drawn = {branch for branch in _by_default(root) if not _is_metric(branch.module)}
     else:
         drawn = {branch for pattern in patterns for branch in _by_pattern(root, pattern)}
         if not drawn:
@@ -85,6 +86,12 @@ def _holds_only_weights(parent: nn.Module, key: str, child: nn.Module) -> bool:
     if key == "parametrizations" and nn.utils.parametrize.is_parametrized(parent):
         return True
     return isinstance(child, nn.ParameterList | nn.ParameterDict)
+
+
+def _is_metric(module: nn.Module) -> bool:
+    """TorchMetrics' objects are modules, but no part of the network."""
+    metrics = sys.modules.get("torchmetrics")
+    return metrics is not None and isinstance(module, metrics.Metric)
 
 
 def _by_default(parent: _Branch) -> Iterator[_Branch]:

@@ -35,6 +35,16 @@ def test_by_default_containers_and_what_holds_them_are_opened_and_members_are_no
     assert drawn(model) == ["outer.inner.parts.first", "outer.inner.parts.rest.0"]
 
 
+def test_by_default_the_objects_of_torchmetrics_are_left_out():
+    import torchmetrics
+
+    def forward(model, x):
+        model.mean(x.detach())
+        return model.layer(x)
+
+    assert drawn(Shell(forward, layer=nn.Linear(3, 3), mean=torchmetrics.MeanMetric())) == ["layer"]
+
+
 def test_a_sequential_model_gives_its_members():
     model = nn.Sequential(nn.Sequential(nn.Tanh(), nn.Tanh()), Model())
     assert drawn(model) == ["0.0", "0.1", "1"]
