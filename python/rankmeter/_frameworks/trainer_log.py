@@ -46,9 +46,10 @@ class TrainerLog:
         self._made_at = time.time()
         self.offset = 0
         self._subfolder = ""
+        self._ranks: dict[str, Any] = {}
         # What this process has left in the folder. A spawned or forked one has to look.
         self._left: tuple[int, Past] | None = None
-        # An evaluation that had to be drawn after an earlier job's curves: its true step, and values.
+        # The true step and values of an evaluation that was drawn after an earlier job's curves.
         self._displaced: tuple[int, dict[str, float]] | None = None
         self._call: _Call | None = None
 
@@ -71,14 +72,16 @@ class TrainerLog:
         total_steps: int | None = None,
         device: torch.device | None = None,
         subfolder: str = "",
+        alone: bool = False,
     ) -> None:
         """Continues the curves from `step`, and hides what the folder holds after that.
 
         Args:
             offset: After a checkpoint was loaded, the `offset` that was stored in it.
             subfolder: For a trial of a search, which is a run of its own.
+            alone: The call runs in this process only, whatever process group there is.
         """
-        self._abandon()
+        self._begin(alone)
         if subfolder != self._subfolder:
             self._subfolder, self._left, self.offset = subfolder, None, 0
         # The option serves a script that loads its own checkpoint, so the framework counts from 0.
@@ -100,13 +103,18 @@ class TrainerLog:
                 self.logger.scalar(name, value, displaced[0])
 
     def open_evaluation(
-        self, step: int, *, offset: int | None = None, device: torch.device | None = None
+        self,
+        step: int,
+        *,
+        offset: int | None = None,
+        device: torch.device | None = None,
+        alone: bool = False,
     ) -> None:
         """Lands on `step`, or on the folder's last step if that is later.
 
         To go back would hide the rest of the curves, and a script that only evaluates counts 0.
         """
-        self._abandon()
+        self._begin(alone)
         true_step = step + (self.offset if offset is None else offset)
         past = self._past()
         landing = max(true_step, past.step) if past else true_step
@@ -197,18 +205,19 @@ class TrainerLog:
     def _folder(self) -> Path | None:
         return None if self._dir is None else Path(self._dir, self._subfolder)
 
-    def _abandon(self) -> None:
+    def _begin(self, alone: bool) -> None:
         self.close(RuntimeError("an exception has ended the last call"))
+        self._ranks = {"group": "self"} if alone else {}
 
     def _past(self) -> Past | None:
         if self._left and self._left[0] == os.getpid():
             return self._left[1]
-        return ask_primary(self._folder, self._made_at, self._options)
+        return ask_primary(self._folder, self._made_at, self._ranks | self._options)
 
     def _open(self, step: int, device: torch.device | None, **found: Any) -> _Call:
         if device is not None and device.type == "cuda":
             found["device"] = device
-        options = found | self._options
+        options = found | self._ranks | self._options
         every = options.get("every")
         if every is None:
             every = 0 if options.get("preset") else _DEFAULT_EVERY

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import mmap
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Ending(NamedTuple):
 def find_ending(dir: str | os.PathLike[str]) -> Ending | None:
     """None if the folder holds no run that can be read. Damaged lines are passed over."""
     ending = None
-    kept = math.inf
+    kept = sys.maxsize
     for record in _records_backwards(Path(dir, "metrics.jsonl")):
         line = record.data
         if record.kind == "resume_step" and line["resume_step"] is not None:
