@@ -9,7 +9,7 @@ set(RANKMETER_TEST_ENVIRONMENT
     OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
     OMPI_MCA_oob_tcp_if_include=lo GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo OMP_NUM_THREADS=1
     RES_OPTIONS=attempts:0  # torch asks a name server about every connection, even on loopback.
-    WANDB_MODE=offline WANDB_ERROR_REPORTING=false
+    WANDB_MODE=offline WANDB_ERROR_REPORTING=false MLFLOW_DISABLE_TELEMETRY=true HF_HUB_OFFLINE=1
     TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1:die_after_fork=0
     UBSAN_OPTIONS=print_stacktrace=1
     RANKMETER_BIN=${CMAKE_BINARY_DIR}/bin PYTHONPATH=${CMAKE_BINARY_DIR}/python

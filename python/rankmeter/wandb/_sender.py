@@ -9,19 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._core import Incident
+from .._trackers import speed_and_memory
 
 STEP_METRIC = "global_step"
 
 _ALERT_WAIT = datetime.timedelta(minutes=120)
 _MAX_TITLE = 63
-# By the member of `Progress`: the name under which TensorBoard has it too, and its unit.
-_FIGURES = {
-    "step_seconds": ("rankmeter/step_seconds", 1),
-    "samples_per_second": ("rankmeter/samples_per_second", 1),
-    "mfu": ("rankmeter/mfu", 1),
-    "max_gpu_memory_bytes": ("rankmeter/max_gpu_memory_gib", 2**30),
-    "max_gpu_memory_rank": ("rankmeter/max_gpu_memory_rank", 1),
-}
 
 
 def import_wandb() -> Any:
@@ -66,11 +59,8 @@ class Sender:
 
     def add_progress(self, figure: Callable[[str], Any], step: int) -> None:
         """Speed and memory, if a step ended in the window. `figure` reads a `Progress`."""
-        if not figure("steps"):
-            return
-        for member, (name, unit) in _FIGURES.items():
-            if (value := figure(member)) is not None:
-                self._rows.setdefault(step, {}).setdefault(name, value / unit)
+        for name, value in speed_and_memory(figure).items():
+            self._rows.setdefault(step, {}).setdefault(name, value)
 
     def alert(self, meter: str, message: str, time: float) -> None:
         """Sends it, unless one of that meter's went out within 120 minutes of `time`."""

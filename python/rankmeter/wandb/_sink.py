@@ -7,11 +7,11 @@ from typing import Any
 
 from .._core import Alert, Histogram, Image, Incident, Report, Scalar, Text
 from .._sink import PagingSink
+from .._trackers import to_pil
 from .._types import HParams
 from ._sender import STEP_METRIC, Sender, import_wandb
 
 _MAX_BINS = 512
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 class WandbSink(PagingSink):
@@ -81,11 +81,7 @@ class WandbSink(PagingSink):
         self._sender.add(histogram.name, value, histogram.step)
 
     def on_image(self, image: Image) -> None:
-        import PIL.Image
-
-        size = image.width, image.height
-        picture = PIL.Image.frombytes(_MODES[image.channels], size, image.pixels)
-        self._sender.add(image.name, import_wandb().Image(picture), image.step)
+        self._sender.add(image.name, import_wandb().Image(to_pil(image)), image.step)
 
     def on_text(self, text: Text) -> None:
         self._sender.add(text.name, text.text, text.step)
