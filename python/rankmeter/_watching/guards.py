@@ -11,7 +11,7 @@ from .._compiled.imports import after_import
 
 _SETTING = "skip_nnmodule_hook_guards"
 _holders: set[int] = set()
-_before: list[bool] = []  # The program's own setting, while ours stands.
+_tightened = False  # The program's own setting was True.
 
 
 def hold(holder: object) -> None:
@@ -21,16 +21,19 @@ def hold(holder: object) -> None:
 
 
 def release(holder: object) -> None:
+    global _tightened
     _holders.discard(id(holder))
-    if _before and not _holders:
-        setattr(sys.modules["torch._dynamo"].config, _SETTING, _before.pop())
+    if _tightened and not _holders:
+        _tightened = False
+        setattr(sys.modules["torch._dynamo"].config, _SETTING, True)
 
 
 def _tighten() -> None:
+    global _tightened
     dynamo: Any = sys.modules.get("torch._dynamo")
     if dynamo is None or not _holders or not getattr(dynamo.config, _SETTING, False):
         return
-    _before[:] = [True]
+    _tightened = True
     setattr(dynamo.config, _SETTING, False)
     if dynamo.convert_frame.input_codes.seen:  # Those graphs lack the guards.
         getattr(dynamo, "reset_code_caches", dynamo.reset)()
