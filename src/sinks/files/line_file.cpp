@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <mutex>
 #include <utility>
 
 namespace rankmeter::detail {
@@ -48,6 +49,7 @@ LineFile::LineFile(std::shared_ptr<Folder> folder, std::string name)
 
 std::unique_ptr<File> LineFile::reopen() {
   std::unique_ptr<File> file = folder().open(name_);
+  const std::scoped_lock turn(*file);  // Another writer's batch looks torn until it has ended.
   const std::uint64_t size = file->size();
   was_empty_ = size == 0;
   const std::uint64_t tail = last_line_start(*file, size);

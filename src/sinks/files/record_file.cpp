@@ -1,6 +1,7 @@
 #include "sinks/files/record_file.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "delivery/sink_queue.hpp"
@@ -36,6 +37,7 @@ void RecordFile::flush() {
   try {
     if (file_ && !file_->in_place()) fail(make_error_code(std::errc::no_such_file_or_directory));
     if (!file_) file_ = reopen();
+    const std::scoped_lock turn(*file_);
     while (written < pending_.size()) {
       written += file_->write(std::string_view(pending_).substr(written));
     }

@@ -1,13 +1,16 @@
 #include "sinks/files/storage.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 #include <utility>
 
+#include "base/clock.hpp"
 #include "sinks/files/descriptor.hpp"
 
 namespace rankmeter::detail {
@@ -50,8 +53,8 @@ int open_to_append(const std::filesystem::path& path) {
 
 class DiskFile final : public File {
  public:
-  explicit DiskFile(std::filesystem::path path)
-      : path_(std::move(path)), descriptor_(open_to_append(path_)) {}
+  DiskFile(std::filesystem::path path, bool shared)
+      : path_(std::move(path)), descriptor_(open_to_append(path_)), shared_(shared) {}
   DiskFile(const DiskFile&) = delete;
   DiskFile& operator=(const DiskFile&) = delete;
   ~DiskFile() override { ::close(descriptor_); }
@@ -94,6 +97,20 @@ class DiskFile final : public File {
     checked([&] { return ::ftruncate(descriptor_, static_cast<off_t>(size)); });
   }
 
+  /// A holder may have been stopped, so the wait has an end.
+  void lock() override {
+    if (!shared_) return;
+    const SteadyTime deadline = after(Seconds(5));
+    while (::flock(descriptor_, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
+           steady_now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  void unlock() override {
+    if (shared_) ::flock(descriptor_, LOCK_UN);
+  }
+
  private:
   [[nodiscard]] struct stat status() const {
     struct stat result{};
@@ -103,14 +120,17 @@ class DiskFile final : public File {
 
   std::filesystem::path path_;
   int descriptor_;
+  bool shared_;
   bool folder_synced_ = false;
 };
 
 class Disk final : public Storage {
  public:
+  explicit Disk(bool shared) : shared_(shared) {}
+
   std::unique_ptr<File> open(const std::filesystem::path& path) override {
     std::filesystem::create_directories(path.parent_path());
-    return std::make_unique<DiskFile>(path);
+    return std::make_unique<DiskFile>(path, shared_);
   }
 
   std::vector<std::string> list(const std::filesystem::path& folder) override {
@@ -121,10 +141,15 @@ class Disk final : public Storage {
     }
     return names;
   }
+
+ private:
+  bool shared_;
 };
 
 }  // namespace
 
-std::shared_ptr<Storage> disk() { return std::make_shared<Disk>(); }
+std::shared_ptr<Storage> disk() { return std::make_shared<Disk>(/*shared=*/false); }
+
+std::shared_ptr<Storage> shared_disk() { return std::make_shared<Disk>(/*shared=*/true); }
 
 }  // namespace rankmeter::detail

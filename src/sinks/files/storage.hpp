@@ -26,6 +26,10 @@ class File {
   [[nodiscard]] virtual std::uint64_t size() const = 0;
   [[nodiscard]] virtual std::string read(std::uint64_t offset, std::size_t count) const = 0;
   virtual void truncate(std::uint64_t size) = 0;
+
+  /// Around each batch and each repair, for a file that has other writers. Neither throws.
+  virtual void lock() {}
+  virtual void unlock() {}
 };
 
 /// Thread-safe.
@@ -40,5 +44,8 @@ class Storage {
 };
 
 std::shared_ptr<Storage> disk();
+/// For files that several writers hold at once, in any processes. They take turns, if the file
+/// system has locks.
+std::shared_ptr<Storage> shared_disk();
 
 }  // namespace rankmeter::detail
