@@ -24,6 +24,9 @@ rankmeter_folder(src/sinks     USES src/base src/meters src/model src/delivery
                                LIBRARIES spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
 rankmeter_folder(src/presets   USES src/base src/meters src/model src/window src/progress src/sinks
                                LIBRARIES ${common})
+rankmeter_folder(src/summaries USES src/base kernels/common kernels/cpu src/meters src/comm
+                                    src/delivery src/sinks
+                               LIBRARIES ${common})
 if(RANKMETER_WITH_CUDA)
   set(cuda_sources ${RANKMETER_CUDA_HOST_SOURCES})
   set(cuda_libraries CUDA::cudart_static ${CMAKE_DL_LIBS})
@@ -53,7 +56,7 @@ set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILIT
 rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy
                   FOLDERS kernels.cpu base meters model comm outages window incidents progress
                           delivery)
-rankmeter_archive(rankmeter_sinks FOLDERS sinks presets
+rankmeter_archive(rankmeter_sinks FOLDERS sinks presets summaries
                   LIBRARIES rankmeter_core spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
 rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
                   LIBRARIES rankmeter_core ${cuda_libraries})

@@ -411,6 +411,51 @@ class ModelWatch:
         /,
     ) -> None: ...
 
+@final
+class SummaryLog:
+    max_edges: int
+    def __init__(
+        self,
+        dir: bytes,
+        suffix: bytes,
+        purge_step: int | None,
+        link: Link | None,
+        patience: float,
+        opens_device: bool,
+        /,
+    ) -> None: ...
+    @property
+    def is_primary(self) -> bool: ...
+    def scalar(
+        self,
+        tag: str,
+        value: Value,
+        step: object,
+        walltime: float | None,
+        style: int,
+        key: str | None,
+        /,
+    ) -> None: ...
+    def histogram(
+        self,
+        tag: str,
+        values: Value,
+        step: object,
+        walltime: float | None,
+        bins: list[float] | Callable[[bytes], tuple[list[int], list[float]]],
+        max_bins: int | None,
+        /,
+    ) -> None: ...
+    def image(
+        self, tag: str, pixels: Value, step: object, walltime: float | None, axes: str, /
+    ) -> None: ...
+    def text(self, tag: str, text: str, step: object, walltime: float | None, /) -> None: ...
+    def hparams(self, values: HParams, /) -> None: ...
+    def encoded(self, event: bytes, /) -> None: ...
+    def flush(self) -> None: ...
+    def close(self) -> None: ...
+    def leave(self) -> None: ...
+
 def sum_of_squares(logger: Logger, tensors: Sequence[Value], out: Value, /) -> bool: ...
 def open_per_meter(
     options: dict[str, object],

@@ -8,6 +8,7 @@
 #include "link_threads.hpp"
 #include "recomputation.hpp"
 #include "socket_tree.hpp"
+#include "summary_log.hpp"
 #include "values.hpp"
 
 NB_MODULE(_core, module) {
@@ -38,4 +39,5 @@ NB_MODULE(_core, module) {
   bind_logger(module);
   bind_watch(module);
   bind_socket_tree(module);
+  bind_summary_log(module);
 }

@@ -63,9 +63,12 @@ bool is_too_large(const ImageAxes& axes) {
 }
 
 /// Clamped to the range from 0 to 1; NaN is black.
-std::uint8_t to_byte(double value) {
+std::uint8_t to_byte(double value, Rounding rounding) {
+  if (!(value > 0)) return 0;
+  value = std::min(value, 1.0);
+  if (rounding == Rounding::down) return static_cast<std::uint8_t>(static_cast<float>(value) * 255);
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): the value is positive
-  return value > 0 ? static_cast<std::uint8_t>(std::min(value, 1.0) * 255 + 0.5) : 0;
+  return static_cast<std::uint8_t>(value * 255 + 0.5);
 }
 
 /// `byte_at` gives the element at an offset from the view's first.
@@ -104,7 +107,7 @@ void check_image(std::string_view name, const View& pixels) {
   }
 }
 
-Image to_image(const View& pixels) {
+Image to_image(const View& pixels, Rounding rounding) {
   const ImageAxes axes = axes_of(pixels).value();
   Image image{.height = static_cast<int>(axes.height()),
               .width = static_cast<int>(axes.width()),
@@ -115,7 +118,7 @@ Image to_image(const View& pixels) {
     fill_grid(image, axes, [&](std::int64_t offset) { return bytes[offset]; });
   } else {
     fill_grid(image, axes, [&](std::int64_t offset) {
-      return to_byte(load(pixels.data, pixels.dtype, offset));
+      return to_byte(load(pixels.data, pixels.dtype, offset), rounding);
     });
   }
   return image;

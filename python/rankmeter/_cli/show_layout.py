@@ -85,8 +85,10 @@ def sparkline(values: Sequence[float], width: int, blocks: str = BLOCKS) -> str:
     return "".join(map(cell, means))
 
 
-def _progress_line(run: Run, now: float) -> str:
+def _progress_line(run: Run, step: int | None, now: float) -> str:
     if run.step is None or run.time is None:
+        if step is not None:
+            return f"step {step} | {'closed' if run.closed else 'not closed'}"
         return "closed with no report" if run.closed else "no report yet"
     figures = {key: value for key, value in run.progress.items() if value is not None}
     fields = [f"step {run.step}"]
@@ -201,9 +203,12 @@ def render(
 
     `now` is in seconds since 1970.
     """
-    head = [style.paint(_progress_line(run, now), "1")]
+    step = run.step
+    if step is None:  # A SummaryWriter's run has scalars alone.
+        step = max((curve.last_step for curve in curves.values()), default=None)
+    head = [style.paint(_progress_line(run, step, now), "1")]
     head += [_open_line(incident, run.closed, now, style) for incident in open_incidents]
-    meters = _meter_lines(curves, run.step, style)
+    meters = _meter_lines(curves, step, style)
     # A NaN whose window never ended is not in alerts.jsonl.
     early = any(incident["kind"] == "nonfinite" for incident in run.incidents)
     source = "rankmeter.read" if early else "alerts.jsonl"

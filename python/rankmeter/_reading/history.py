@@ -67,6 +67,7 @@ class History:
         if record.kind == "report":
             self._add_report(line)
         elif record.kind == "scalars":
+            self._close = None  # A SummaryWriter marks no start, and may share the folder.
             self._add_scalars(line)
             if self._resumes.undecided:
                 self._early_scalars.append(record)

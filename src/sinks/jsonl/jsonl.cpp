@@ -104,10 +104,13 @@ JsonLine line_of(const Incident& incident) {
 }  // namespace
 
 JsonlSink::JsonlSink(const std::shared_ptr<Folder>& folder, const Options& options,
-                     std::int64_t first_step)
-    : metrics_(folder, std::string(metrics_name)), alerts_(folder, std::string(alerts_name)) {
+                     std::int64_t first_step, Content content)
+    : content_(content),
+      metrics_(folder, std::string(metrics_name)),
+      alerts_(folder, std::string(alerts_name)) {
   if (first_step != 1) first_step_ = first_step;
-  if (!options.resume_step && metrics_.was_empty() && alerts_.was_empty()) return;
+  const bool used = !metrics_.was_empty() || !alerts_.was_empty();
+  if (!options.resume_step && !(used && content == Content::reports)) return;
   JsonLine line = line_at(std::nullopt);
   options.resume_step ? line.add("resume_step", *options.resume_step)
                       : line.add("resume_step", std::nullopt);
@@ -191,7 +194,8 @@ void JsonlSink::on_hparams(const HParams& values) {
 
 void JsonlSink::on_close(const Progress& progress) {
   JsonLine line = line_at(std::nullopt);
-  add_progress(line.add("closed", true), progress, first_step_);
+  line.add("closed", true);
+  if (content_ == Content::reports) add_progress(line, progress, first_step_);
   metrics_.add(line.finish());
   metrics_.close();
   alerts_.close();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -16,9 +17,12 @@ class JsonlSink final : public BuiltInSink {
   static constexpr std::string_view metrics_name = "metrics.jsonl";
   static constexpr std::string_view alerts_name = "alerts.jsonl";
 
+  /// A run of scalars alone has no progress, and replaces nothing unless it names a `resume_step`.
+  enum class Content : std::uint8_t { reports, scalars };
+
   /// Heeds `resume_step`. Throws `std::system_error` if a file cannot be opened.
   JsonlSink(const std::shared_ptr<Folder>& folder, const Options& options,
-            std::int64_t first_step = 1);
+            std::int64_t first_step = 1, Content content = Content::reports);
 
   void on_report(const Report& report) override { on_stored(stored_alone(report)); }
   void on_stored(const StoredReport& stored) override;
@@ -34,6 +38,7 @@ class JsonlSink final : public BuiltInSink {
   void sync() override;
 
  private:
+  Content content_;
   LineFile metrics_;
   LineFile alerts_;
   std::optional<std::int64_t> first_step_;  ///< Only where it is not the usual 1.

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdint>
+#include <mutex>
 #include <utility>
 
 #include "base/clock.hpp"
@@ -62,24 +63,29 @@ std::string host_for_file_name() {
 
 }  // namespace
 
-EventFile::EventFile(std::shared_ptr<Folder> folder)
-    : RecordFile(std::move(folder), /*mended_bytes=*/0) {
+EventFile::EventFile(std::shared_ptr<Folder> folder, std::string suffix)
+    : RecordFile(std::move(folder), /*mended_bytes=*/0), suffix_(std::move(suffix)) {
   start();
 }
 
 void EventFile::add(const proto::Event& event, Size size) {
   event.SerializeToString(&payload_);
-  frame(payload_, [&](Pieces pieces) { add_record(pieces, size); });
+  add_encoded(payload_, size);
+}
+
+void EventFile::add_encoded(std::string_view event, Size size) {
+  frame(event, [&](Pieces pieces) { add_record(pieces, size); });
 }
 
 std::unique_ptr<File> EventFile::reopen() {
   while (true) {
     if (name_.empty() || name_used_) {
-      name_ = next_name();
+      name_ = next_name() + suffix_;
       name_used_ = false;
       ++files_;
     }
     std::unique_ptr<File> file = folder().open(name_);
+    const std::scoped_lock turn(*file);
     name_used_ = file->size() > 0;
     if (name_used_) continue;
     append(*file, first_record());

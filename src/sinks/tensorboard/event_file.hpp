@@ -19,15 +19,18 @@ inline bool is_event_file(std::string_view name) { return name.find("tfevents") 
 /// each recovery from a failed write opens a new file, whose name sorts after all the others.
 class EventFile final : public RecordFile {
  public:
-  /// Throws `std::system_error` if the file cannot be written.
-  explicit EventFile(std::shared_ptr<Folder> folder);
+  /// `suffix` ends each file's name. Throws `std::system_error` if the file cannot be written.
+  explicit EventFile(std::shared_ptr<Folder> folder, std::string suffix = {});
 
   void add(const proto::Event& event, Size size = Size::small);
+  /// The same for one that has been serialised.
+  void add_encoded(std::string_view event, Size size);
 
  private:
   std::unique_ptr<File> reopen() override;
   [[nodiscard]] std::string next_name() const;
 
+  std::string suffix_;
   std::string name_;
   bool name_used_ = false;  ///< An empty file is tried again, so that a full disk gathers no more.
   int files_ = 0;

@@ -53,10 +53,11 @@ struct HParamSetter {
 
 }  // namespace
 
-TensorBoardSink::TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options)
+TensorBoardSink::TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options,
+                                 std::string file_suffix)
     : folder_(std::move(folder)),
       spread_(options.spread),
-      file_(folder_),
+      file_(folder_, std::move(file_suffix)),
       event_(std::make_unique<proto::Event>()) {
   if (!options.resume_step || options.resume_step == std::numeric_limits<std::int64_t>::max()) {
     return;
@@ -71,10 +72,11 @@ TensorBoardSink::TensorBoardSink(std::shared_ptr<Folder> folder, const Options& 
 
 TensorBoardSink::~TensorBoardSink() = default;
 
-void TensorBoardSink::begin_event(std::int64_t step, double time) {
+proto::Event& TensorBoardSink::begin_event(std::int64_t step, double time) {
   event_->Clear();
   event_->set_wall_time(time);
   event_->set_step(step);
+  return *event_;
 }
 
 void TensorBoardSink::end_event() {

@@ -26,7 +26,8 @@ class TensorBoardSink : public BuiltInSink {
   };
 
   /// Heeds `resume_step` and `spread`. Throws `std::system_error` if the file cannot be written.
-  TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options);
+  TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options,
+                  std::string file_suffix = {});
   ~TensorBoardSink() override;
 
   /// Writes one event. A NaN gets no point; nor does a value that float32 would turn into an
@@ -49,6 +50,13 @@ class TensorBoardSink : public BuiltInSink {
   void flush() override;
   void sync() override;
 
+ protected:
+  /// Empties `event_` for a summary at that step, and returns it.
+  proto::Event& begin_event(std::int64_t step, double time);
+  EventFile& file() { return file_; }
+  /// The tag under which that sort of data is shown. It is valid until the next call.
+  virtual std::string_view tag_for(std::string_view name, std::string_view sort);
+
  private:
   /// The latest text under one of our own tags.
   struct Notice {
@@ -67,8 +75,6 @@ class TensorBoardSink : public BuiltInSink {
     using is_transparent = void;
   };
 
-  /// Empties `event_` for a summary at that step.
-  void begin_event(std::int64_t step, double time);
   void add_scalar(std::string_view name, double value);
   /// These add to `event_`, and leave a tag to the meter of `report` that has it as its name.
   void add_reading(const Report& report, std::string_view name, const Reading& reading);
@@ -76,7 +82,6 @@ class TensorBoardSink : public BuiltInSink {
   void add_unless_meter(const Report& report, std::string_view tag, std::optional<double> value);
   void write_points(const StoredReport& stored);
   void end_event();
-  std::string_view tag_for(std::string_view name, std::string_view sort);
   void post(Notice& notice, std::int64_t step, std::string_view lines);
   void write_incidents();
   void write_hparams();
