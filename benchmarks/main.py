@@ -25,10 +25,14 @@ DOCS = HERE.parent / "docs"
 PARTS = (
     *("window", "tensor_write", "write", "flush", "statistics"),
     *("histogram", "sink", "training", "growth", "traffic"),
-    *("squares", "masked", "watch"),
+    *("squares", "masked", "watch", "add_scalar"),
 )
 # These have a table and a caption of their own in the docs, so that they can be run alone.
-SECTIONS = {"Squares and masks": ("squares", "masked"), "Watching a model": ("watch",)}
+SECTIONS = {
+    "Squares and masks": ("squares", "masked"),
+    "Watching a model": ("watch",),
+    "SummaryWriter": ("add_scalar",),
+}
 APART = tuple(part for parts in SECTIONS.values() for part in parts)
 TWO_RANKS = ("window", "training")
 NATIVE = {"write": (1, 201), "flush": (2, 2001), "growth": (2, 7)}  # Ranks and rounds.

@@ -3,6 +3,9 @@
 import ctypes
 import itertools
 import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +13,9 @@ import events
 import numpy as np
 import rankmeter
 import torch
+from rankmeter.compat import tensorboard as compat
 from results import MASKED_BITS
-from timing import Samples, interleave
+from timing import Samples, interleave, seconds, turns
 from torch.utils.tensorboard import SummaryWriter
 
 
@@ -151,4 +155,38 @@ def sink(folder: Path, quick: bool) -> Samples:
     written = events.scalars(folder / "ours0")
     np.testing.assert_equal(len(written), steps * meters)
     np.testing.assert_equal(written, events.scalars(folder / "torch0"))
+    return samples
+
+
+def add_scalar(folder: Path, quick: bool) -> Samples:
+    steps = 2 if quick else 100
+    tensors = {f"train/meter_{i}": tensor for i, tensor in enumerate(torch.rand(100).unbind())}
+    floats = {tag: tensor.item() for tag, tensor in tensors.items()}
+    work = {}
+    for kind, values in {"a float": floats, "a CPU tensor": tensors}.items():
+        for name, make in {kind: compat.SummaryWriter, f"{kind} torch": SummaryWriter}.items():
+            work[name] = make(folder / name), values, itertools.count(1)
+
+    def add(writer: SummaryWriter, values: dict[str, object], counter: Iterator[int]) -> None:
+        for step in itertools.islice(counter, steps):
+            for tag, value in values.items():
+                writer.add_scalar(tag, value, step)
+
+    samples: Samples = defaultdict(list)
+    calls = steps * len(floats)
+    for name, counts in turns(list(work), 1 if quick else 7):
+        began = time.process_time()
+        elapsed = seconds(partial(add, *work[name]))
+        work[name][0].flush()  # Its thread would go on in the next one's turn.
+        if counts:
+            samples[name].append(elapsed / calls)
+        if counts and name.startswith("a float"):
+            samples[name.replace("a float", "cpu")].append((time.process_time() - began) / calls)
+    for writer, _, _ in work.values():
+        writer.close()
+
+    expected = events.scalars(folder / "a float torch")
+    np.testing.assert_equal(len(expected), calls * (2 if quick else 8))
+    for name in "a float", "a CPU tensor":
+        np.testing.assert_equal(events.scalars(folder / name) == expected, True)
     return samples

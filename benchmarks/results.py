@@ -124,6 +124,13 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
             return [row("Histogram of 16M float32", "`add_histogram`", "torch", less=15)]
         case "sink":
             return [row("TensorBoard sink, each scalar", "`SummaryWriter`", "torch", less=400)]
+        case "add_scalar":
+            return [
+                row(f"`add_scalar` of {kind}", "torch's", f"{kind} torch", kind, less=10)
+                for kind in ("a float", "a CPU tensor")
+            ] + [
+                row("`add_scalar` and `flush`, all threads", "torch's", "cpu torch", "cpu", less=10)
+            ]
         case "growth":
             costs = {"thread": "training thread", "cpu": "CPU time of the process", "heap": "heap"}
             return [
