@@ -20,12 +20,17 @@ struct Testimony {
   static auto members(auto& self) { return std::tie(self.tick, self.order, self.note); }
 };
 
-std::vector<Alert> causes_first(std::vector<Alert> alerts, const std::vector<Testimony>& told) {
-  std::map<std::pair<std::int64_t, int>, int> least_spread;  // By step and rank.
-  for (const Alert& alert : alerts) {
-    int& least =
-        least_spread.try_emplace({alert.step, alert.rank}, alert.ranks_affected).first->second;
-    least = std::min(least, alert.ranks_affected);
+/// `first_ranks` counts, for each alert, the ranks that were bad in its first step. A step later
+/// the gradients' all-reduce has taken the cause to every rank too.
+std::vector<Alert> causes_first(std::vector<Alert> alerts, const std::vector<Testimony>& told,
+                                const std::vector<double>& first_ranks) {
+  using Spread = std::pair<double, int>;
+  std::map<std::pair<std::int64_t, int>, Spread> least_spread;  // By step and rank.
+  for (std::size_t i = 0; i < alerts.size(); ++i) {
+    const Alert& alert = alerts[i];
+    const Spread spread{first_ranks[i], alert.ranks_affected};
+    Spread& least = least_spread.try_emplace({alert.step, alert.rank}, spread).first->second;
+    least = std::min(least, spread);
   }
   std::vector<std::size_t> places(alerts.size());
   std::iota(places.begin(), places.end(), 0);
@@ -58,6 +63,7 @@ std::vector<Alert> find_origins(const std::map<std::string, NonFinite>& names, P
   Reduction ranks;
   for (const auto& [name, found] : names) {
     const bool earliest = negated_step(found) == steps.maxima[ranks.maxima.size()];
+    ranks.sums.push_back(earliest ? 1 : 0);
     ranks.maxima.push_back(earliest ? -job.rank : -infinity);
   }
   ranks = peers.all_reduce(std::move(ranks));
@@ -86,7 +92,7 @@ std::vector<Alert> find_origins(const std::map<std::string, NonFinite>& names, P
     told.push_back(from_bytes<Testimony>(bytes));
     alerts[told.size() - 1].note = told.back().note;
   }
-  return causes_first(std::move(alerts), told);
+  return causes_first(std::move(alerts), told, ranks.sums);
 }
 
 }  // namespace rankmeter::detail

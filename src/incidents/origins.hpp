@@ -23,7 +23,8 @@ struct Job {
 /// Collective over `peers`, unless there is no name.
 ///
 /// A cause comes before its effects: they are in the order of their steps, and one rank's are then
-/// in the order of its writes. Among ranks, the one whose NaN has spread least comes first.
+/// in the order of its writes. Among ranks, the one whose NaN had spread least in that step comes
+/// first.
 std::vector<Alert> find_origins(const std::map<std::string, NonFinite>& names, Peers& peers,
                                 const Job& job);
 

@@ -41,5 +41,23 @@ TEST(Origins, TheEarliestStepComesBeforeTheLowestRank) {
   });
 }
 
+TEST(Origins, ACauseStaysFirstAfterItHasSpreadToEveryRank) {
+  ThreadRanks job(2);
+  job.run([&](int rank) {
+    Logger log = job.open(rank);
+    for (int step = 1; step <= 2; ++step) {
+      log.write("loss", rank == 1 || step == 2 ? std::nan("") : 1);
+      log.write("gradient", std::nan(""));
+      log.step(step);
+    }
+    std::vector<std::pair<std::string, int>> found;
+    for (const Alert& alert : log.flush(2).result().alerts) {
+      found.emplace_back(alert.meter, alert.rank);
+    }
+    EXPECT_THAT(found, ::testing::ElementsAre(std::pair("loss", 1), std::pair("gradient", 0)));
+    log.close();
+  });
+}
+
 }  // namespace
 }  // namespace rankmeter::testing

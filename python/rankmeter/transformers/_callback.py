@@ -1,0 +1,132 @@
+"""The callback, which passes the Trainer's events on to the call that is under way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+
+from .._frameworks.trainer_log import TrainerLog
+from .._logger import Logger
+from ._call import Call, Evaluation, release
+from ._entries import Entry, entries
+from ._stack import calling_trainer, evaluation_batch
+from ._training import Training
+
+
+class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
+    """Logs a `Trainer` under the tags of its TensorBoard callback, as means over all ranks.
+
+    Every rank's Trainer must have one. It adds no wait for the device, and the files are whole when
+    `train`, `evaluate` or `predict` returns. During such a call it wraps some methods of that one
+    Trainer, since no event carries the loss.
+
+    Args:
+        dir: The run's folder. Each trial of a search has a folder below it.
+        options: Those of `rankmeter.Logger`, and `watch=True` to watch the model's layers.
+    """
+
+    def __init__(self, dir: str | os.PathLike[str] | None, **options: Any) -> None:
+        self._log = TrainerLog(dir, options)
+        self._options = options
+        self._dir = None if dir is None else Path(os.path.abspath(dir))
+        self._subfolder = ""
+        self._last_call: Call | None = None
+        self._first_batch: list[Entry] = []  # What it logs before an evaluation's logger opens.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last_call": None, "_first_batch": []}
+
+    @property
+    def logger(self) -> Logger:
+        """For notes, histograms and the like. RuntimeError between the Trainer's calls."""
+        return self._log.logger
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        trainer = calling_trainer(state)
+        self._subfolder = _trial_name(trainer) if state.is_hyper_param_search else ""
+        self._abandon()
+        watch = self._options.get("watch", False)
+        self._last_call = Training(self._log, self._folder, trainer, self._subfolder, watch)
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if isinstance(call := self._call, Training):
+            call.figures.write_norm()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if isinstance(call := self._call, Training):
+            call.on_step_end()
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if isinstance(call := self._call, Training):
+            call.on_epoch_end()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._close()
+
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """An evaluation's first event on all ranks, and so the first that may open the logger."""
+        if (batch := evaluation_batch()) is None:
+            return
+        call = self._call
+        if call is None or (batch.is_first and isinstance(call, Evaluation)):
+            self._abandon()
+            call = self._last_call = Evaluation(self._log, self._folder, batch.trainer)
+            call.write(self._first_batch)
+        self._first_batch.clear()
+        call.check_losses(batch)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if isinstance(self._call, Evaluation):
+            self._close()
+
+    def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
+        self._write(entries(metrics or {}), state)
+        self.on_evaluate(args, state, control)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        """Local, since a subclass may log on some ranks only."""
+        batch = evaluation_batch()
+        logged = entries(logs or {}, batch.prefix if batch else None)
+        if batch and self._call is None:
+            self._first_batch += logged
+        else:
+            self._write(logged, state)
+
+    @property
+    def _call(self) -> Call | None:
+        return self._last_call if self._last_call and self._last_call.is_open else None
+
+    @property
+    def _folder(self) -> Path | None:
+        return self._dir and self._dir / self._subfolder
+
+    def _write(self, logged: Iterable[Entry], state: Any) -> None:
+        """Between the Trainer's calls no other rank is sure to come, so rank 0 writes alone."""
+        if call := self._call:
+            call.write(logged)
+        elif state.is_world_process_zero and (logged := list(logged)):
+            release(self._folder)
+            log = TrainerLog(self._folder, self._options | {"group": "self"})
+            log.open_evaluation(state.global_step, offset=self._log.offset)
+            call = Call(log, self._folder, state.global_step)
+            call.write(logged)
+            call.close()
+
+    def _close(self, error: BaseException | None = None) -> None:
+        call, self._last_call = self._last_call, None
+        if call:
+            call.close(error)
+
+    def _abandon(self) -> None:
+        self._close(RuntimeError("an exception has ended the last call"))
+        release(self._folder)
+
+
+def _trial_name(trainer: Any) -> str:
+    """That of the folder which holds the trial's checkpoints, such as `run-3`."""
+    name = os.path.relpath(trainer._get_output_dir(trainer._trial), trainer.args.output_dir)
+    return "" if name == os.curdir else name
