@@ -64,6 +64,11 @@ class TrainerLog:
     def logger(self) -> Logger:
         return self._open_call.logger
 
+    @property
+    def step(self) -> int:
+        """The curves' last step that has ended, `offset` included."""
+        return self._open_call.step
+
     def open_training(
         self,
         step: int,
@@ -148,6 +153,12 @@ class TrainerLog:
         with call.tolerating("the model's figures"):
             begin = watch if self._watch else _watch_total
             call.watches[name] = begin(call.logger, model, name=name, scaler=scaler)
+
+    def forget_models(self) -> None:
+        """Ends `observe` early, so that their memory can be freed."""
+        watches = self._open_call.watches
+        while watches:
+            watches.popitem()[1].remove()
 
     def gradients(self, step: int | None = None, names: Iterable[str] | None = None) -> None:
         """Reads the observed models' gradients, before they are clipped.

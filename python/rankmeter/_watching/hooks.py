@@ -35,6 +35,16 @@ class Hooks:
         self._insert(module._forward_hooks_with_kwargs, True)
         self._insert(module._forward_hooks_always_called, True)
 
+    def add_before(self, module: torch.nn.Module, before: Callable[..., None]) -> None:
+        """A hook that gets the module and its positional arguments, and runs first."""
+        self._insert(module._forward_pre_hooks, before).move_to_end(self._key, last=False)
+
+    def keep_first(self) -> None:
+        """For hooks from `add_before`, where others have been put in front of them since."""
+        for link in self._tables:
+            if (table := link()) is not None:
+                table.move_to_end(self._key, last=False)
+
     def keep_last(self) -> None:
         """Later hooks, such as tensor parallelism's, are part of what their module does."""
         for link in self._after:
