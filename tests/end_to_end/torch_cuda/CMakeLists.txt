@@ -41,6 +41,7 @@ torch_cuda_test(cuda_malloc_async one_process PYTORCH_CUDA_ALLOC_CONF=backend:cu
 torch_cuda_test(start test_start.py)
 torch_cuda_test(ranks test_ranks.py)
 torch_cuda_test(libtorch test_libtorch.py)
+torch_cuda_test(accelerate test_accelerate.py)
 torch_cuda_test(example test_example.py)
 torch_cuda_test(summary_writer test_summary_writer.py)
 torch_cuda_test(suite ../../gpu/test_suite_with_torch.py)

@@ -1,0 +1,190 @@
+"""An attachment's log, from `attach` to the end. It is told when steps finish and begin."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._frameworks.trainer_log import TrainerLog
+from .._logger import Logger
+from . import _position, _values
+from ._position import Position
+from ._prepared import Prepared, configured_steps
+from ._prologue import Prologue
+from ._values import Entry
+
+_END_SECONDS = 5
+
+
+class Curves:
+    """Keeps a finished step open until the next begins, so that later values still land on it.
+
+    Flushes follow from the count of steps alone, and never from what a rank logs.
+    """
+
+    def __init__(
+        self,
+        accelerator: Any,
+        dir: str | os.PathLike[str] | None,
+        options: Mapping[str, Any],
+        on_open: Callable[[Logger], None],
+    ) -> None:
+        """Collective. `on_open` is given each logger that is opened for training."""
+        if operator.index(options.get("every") or 0) < 0:
+            raise ValueError(f"every is {options['every']}: give a number of steps, or 0 for never")
+        # Ranks may begin a step at different places among the script's own collectives, and on
+        # NCCL that order matters.
+        self._options = {"transport": "host", **options, "sinks": list(options.get("sinks", ()))}
+        self._resume_step: int | None = self._options.pop("resume_step", None)
+        self._accelerator = accelerator
+        self.log = TrainerLog(dir, self._options)
+        """Open once training has begun."""
+        self.total_steps: int | None = options.get("total_steps")
+        self._on_open = on_open
+        self._steps = 0  # The finished ones.
+        self._ended = 0  # Those that the logger has been told of.
+        self._loaded: Position | None = None  # Where the next step is to go on from.
+        self._config: Mapping[str, Any] | None = None
+        self._names: set[str] = set()
+        self._early: list[Entry] = []  # Of the first step, before it is known to be one.
+        prologue = Prologue(dir, self._options, accelerator.device)
+        self._prologue: Prologue | None = prologue
+        self._board = prologue.board
+
+    @property
+    def logger(self) -> Logger:
+        return (self._prologue.log if self._prologue else self.log).logger
+
+    @property
+    def is_training(self) -> bool:
+        """False until the first step begins, and from a checkpoint's loading to the next."""
+        return self.log.is_open and self._loaded is None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.total_steps is not None and self._steps >= self.total_steps
+
+    @property
+    def position(self) -> Position:
+        return self._loaded or Position(self._steps, self.log.offset)
+
+    def hold(self, entries: list[Entry], step: int | None, may_train: bool, in_batch: bool) -> bool:
+        """Takes values that are logged before training, and tells whether these are such."""
+        if self._prologue is None:
+            return False
+        if may_train and in_batch:
+            self._early += [(name, _values.kept(value)) for name, value in entries]
+            return True
+        self._prologue.hold(entries, step)
+        if not may_train:
+            self._prologue.draw_finished_steps()
+        return True
+
+    def write(self, entries: list[Entry], is_validation: bool, step: int | None = None) -> None:
+        """The step is the open one. A name that is new in a validation gets a point of its own
+        there, since no flush can follow it: the primary may have validated alone.
+        """
+        if step is None:
+            step = self._ended + 1
+        for name, value in entries:
+            if name not in self._names and not isinstance(value, str):
+                self._names.add(name)
+                if self._board.agree(f"each_step/{name!a}", int(is_validation)):
+                    _values.draw_each_step(self.log, name)
+            _values.write(self.log, name, value, step + self.log.offset)
+
+    def configure(self, config: Mapping[str, Any]) -> None:
+        self._config = config = dict(config)
+        (self._prologue.log if self._prologue else self.log).hparams(config)
+        if steps := configured_steps(config):
+            self._board.agree("total_steps", steps)
+
+    def resume(self, position: Position | None, prepared: Prepared) -> None:
+        """A checkpoint was loaded. Nothing is hidden before training goes on from it."""
+        if position is None and (steps := prepared.steps_made()):
+            position = Position(steps)
+        if position is None:
+            _values.warn("finds no count of steps in this checkpoint, and goes on after the last")
+            found = self._prologue.last_step_found if self._prologue else None
+            position = self.position if found is None else Position(found)
+        self._loaded = position
+
+    def finish_step(self) -> None:
+        self._steps += 1
+
+    def end_step(self) -> None:
+        """Ends the finished step, if there is one. May flush."""
+        if self._ended < self._steps:
+            self._ended = self._steps
+            self.log.end_step(self._steps)
+
+    def start_training(self, prepared: Prepared) -> None:
+        """Collective, and waits. Opens the logger, now that the first and last steps are known."""
+        prologue, self._prologue = self._prologue, None
+        held = prologue.hand_over() if prologue else None
+        self.end_step()
+        self.log.close()
+        start, self._loaded = self._loaded or self._find_start(prepared, prologue), None
+        self._steps = self._ended = start.step if start else 0
+        self.total_steps = self._find_total_steps(prepared)
+        self.log.open_training(
+            self._steps,
+            offset=start.offset if start else None,
+            total_steps=self.total_steps,
+            device=self._accelerator.device,
+        )
+        self._on_open(self.log.logger)
+        if self._config is not None:
+            self.log.hparams(self._config)
+        self._names.clear()
+        self.log.write("lr", None, kind="last")  # Before a script's own `lr` can make it a mean.
+        if held is not None:
+            self.write(held, is_validation=True, step=self._steps)
+            self.log.end_validation()
+        early, self._early = self._early, []
+        self.write(early, is_validation=False)
+
+    def settle(self) -> None:
+        """Gives the logger all that is still held back. Local."""
+        self._board.count("settled", 1)
+        if self._prologue:
+            early, self._early = self._early, []
+            if early:
+                self._prologue.hold(early, None)
+            self._prologue.draw_all()
+        else:
+            self.end_step()
+
+    def others_end_too(self) -> bool:
+        """After `settle`: whether a second rank is ending as well. All ranks get one answer.
+
+        The primary waits a little for that.
+        """
+        ends = not self.logger.is_primary or self._board.await_count("settled", 2, _END_SECONDS)
+        return bool(self._board.agree("others_end_too", int(ends)))
+
+    def close(self, error: BaseException | None) -> None:
+        """Collective, unless there is an error."""
+        prologue, self._prologue = self._prologue, None
+        (prologue.log if prologue else self.log).close(error)
+
+    def _find_start(self, prepared: Prepared, prologue: Prologue | None) -> Position | None:
+        """With no `load_state` seen. None is a new start in a folder that was used before."""
+        if self._resume_step is not None:
+            return Position(self._resume_step)
+        if position := _position.recall(prepared.optimizers):
+            return position
+        if steps := prepared.steps_made():
+            return Position(steps)
+        if prologue and not prologue.last_step_found:
+            return Position(0, prologue.last_step_drawn)
+        return None
+
+    def _find_total_steps(self, prepared: Prepared) -> int | None:
+        if (given := self._options.get("total_steps")) is not None:
+            return int(given)
+        configured = self._board.agreed("total_steps") or configured_steps(self._config or {})
+        total = configured or prepared.scheduled_steps()
+        return total if total and total > self._steps else None

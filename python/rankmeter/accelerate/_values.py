@@ -1,0 +1,60 @@
+"""What `accelerator.log` is given: numbers, tensors and text, in mappings that may be nested."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy
+import torch
+
+from .._frameworks.trainer_log import TrainerLog
+
+Entry = tuple[str, Any]
+
+
+def entries(values: Mapping[Any, Any], prefix: str = "") -> Iterator[Entry]:
+    """`{"a": {"b": 1}}` gives `("a/b", 1)`."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from entries(value, f"{prefix}{key}/")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def kept(value: Any) -> Any:
+    """The value as it is now, for a later write. A tensor stays on its device."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().clone()
+    return value.copy() if isinstance(value, list | numpy.ndarray) else value
+
+
+def draw_each_step(log: TrainerLog, name: str) -> None:
+    """Gives a new meter a point at each step in which it is written. One that exists stays."""
+    with contextlib.suppress(ValueError):
+        log.logger.meter(name, each_step=True)
+
+
+def write(log: TrainerLog, name: str, value: Any, step: int) -> None:
+    """A number goes to its meter. Text is the primary's, at that step of the curves."""
+    if isinstance(value, str):
+        write_point(log, name, value, step)
+    else:
+        log.write(name, value)
+
+
+def write_point(log: TrainerLog, name: str, value: Any, step: int) -> None:
+    """Draws the primary's own value at any step."""
+    try:
+        if isinstance(value, str):
+            log.logger.text(name, value, step)
+        else:
+            log.logger.scalar(name, value, step)
+    except (TypeError, ValueError) as error:
+        warn(f"leaves out {name}: {error}")
+
+
+def warn(text: str) -> None:
+    warnings.warn(f"rankmeter {text}", RuntimeWarning, stacklevel=1)
