@@ -86,6 +86,11 @@ TEST_F(Console, TellsEachEpochsTimeOnceAndTheTotalAtTheEnd) {
                                    "total time 1:01:01 (0:01:00 in validation and other pauses)"));
 }
 
+TEST_F(Console, ALoggerThatNeverReportedEndsInSilence) {
+  sink.on_close({});
+  EXPECT_THAT(lines(), ElementsAre());
+}
+
 TEST_F(Console, AThousandMetersGiveAShortLineThatLeadsWithTheLoss) {
   Report report{.meters = {{"train/loss", {.value = 2}}}};
   for (int i = 1; i < 1000; ++i) report.meters["grad/w" + std::to_string(i)].value = 1;
@@ -134,6 +139,11 @@ TEST_F(Console, ShowsMfuAndTheFullestOfSeveralGpus) {
   sink.on_stored(stored);
   EXPECT_THAT(lines(), ElementsAre(EndsWith("| MFU 41.2%"),
                                    EndsWith("| MFU 41.2% | fullest GPU 5 MiB (rank 0)")));
+}
+
+TEST_F(Console, ALoggerThatNeverReportedEndsInSilence) {
+  sink.on_close({});
+  EXPECT_THAT(lines(), ElementsAre());
 }
 
 TEST_F(Console, AThousandAlertsGiveTheEarliestAndASummary) {

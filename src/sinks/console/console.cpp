@@ -117,6 +117,7 @@ void ConsoleSink::print(Terminal& terminal, std::string_view text, Terminal::Lev
 }
 
 void ConsoleSink::on_stored(const StoredReport& stored) {
+  reported_ = true;
   const Report& report = *stored.joined;
   Fields fields = progress_fields(report, stored.ranks);
   add_values(fields, report, stored.has_layers);
@@ -156,6 +157,7 @@ void ConsoleSink::on_incident(const Incident& incident) {
 }
 
 void ConsoleSink::on_close(const Progress& progress) {
+  if (!reported_) return;
   std::string line = "total time " + clock_text(progress.elapsed_seconds);
   if (progress.paused_seconds >= 1) {
     line +=
