@@ -43,7 +43,9 @@ def _to_dict(settings: Any) -> dict[str, Any]:
 
 def _without_secrets(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+        value = {
+            field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
+        }
     if isinstance(value, Mapping):
         return {key: _without_secrets(v) for key, v in value.items() if _is_shown(str(key), v)}
     if isinstance(value, list | tuple):

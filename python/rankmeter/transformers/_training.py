@@ -93,7 +93,9 @@ class Training(Call):
         self.figures.add_loss(loss)
         return loss
 
-    def _around_batches(self, method: Method, /, epoch_iterator: Any, *args: Any, **kwargs: Any) -> Any:
+    def _around_batches(
+        self, method: Method, /, epoch_iterator: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         self._end_window()
         if epoch_iterator is not self._source:
             self._source, self._batches = epoch_iterator, _timed(epoch_iterator, self._log.logger)
@@ -101,7 +103,9 @@ class Training(Call):
         if batches := len(result[0]):
             arguments = self._trainer.args
             whole = self._trainer.get_total_train_batch_size(arguments)
-            self._log.logger.progress(samples=whole * batches / arguments.gradient_accumulation_steps)
+            self._log.logger.progress(
+                samples=whole * batches / arguments.gradient_accumulation_steps
+            )
         return result
 
     def _around_pause(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:

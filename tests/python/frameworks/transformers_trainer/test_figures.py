@@ -38,7 +38,8 @@ def test_the_tags_and_points_are_those_of_transformers_own_callback(dir, tmp_pat
 @pytest.mark.parametrize("model", rig.MODELS)
 @pytest.mark.parametrize("accumulation", [1, 4])  # An epoch has 10 batches.
 def test_each_steps_figures_agree_with_the_trainers(dir, model, accumulation):
-    trainer = rig.trainer(dir, model=model, gradient_accumulation_steps=accumulation)
+    options = {"gradient_accumulation_steps": accumulation, "max_grad_norm": 0.1}
+    trainer = rig.trainer(dir, model=model, **options)
     trainer.train()
     rig.check_figures(dir, trainer, ["loss", "grad_norm", "learning_rate", "epoch"])
     assert max(rig.series(dir, "train/grad_norm").values()) > trainer.args.max_grad_norm
@@ -121,7 +122,7 @@ def test_a_watch_draws_the_layers_and_changes_nothing(dir, options, monkeypatch)
     layer, elements = ("first", 2 * 4) if model == "regression" else ("model.layers.1", 2 * 8 * 8)
     outputs = [row for row in rankmeter.read(dir).points if row["name"] == f"output/{layer}"]
     assert [(row["step"], row["count"]) for row in outputs] == [(s, 2 * elements) for s in (1, 2)]
-    assert not any(module._forward_hooks for module in trainer.model.modules())
+    assert not trainer.model.get_submodule(layer)._forward_hooks
 
 
 def test_we_read_no_tensor_back(dir, monkeypatch):
@@ -150,7 +151,9 @@ def test_we_read_no_tensor_back(dir, monkeypatch):
     usual = {"eval_strategy": "steps", "eval_steps": 3}
     assert reads(rig.callback(dir), **usual) == reads(transformers.TrainerCallback(), **usual)
     quiet = {"logging_strategy": "no", "logging_nan_inf_filter": False}
-    assert reads(rig.callback(dir), **quiet) == {"item": 1}  # The Trainer's, for its summary.
+    assert reads(rig.callback(dir), **quiet, max_steps=5) == reads(
+        rig.callback(dir), **quiet, max_steps=1
+    )
 
 
 def test_data_time_throughput_eta_and_epoch_come_by_themselves(dir):

@@ -184,6 +184,7 @@ def test_a_long_evaluation_or_save_is_a_pause_and_a_long_step_is_a_stall(dir):
         def save_model(self, *args, **kwargs):
             if self.state.global_step == 3:
                 linger_in_pause()
+            super().save_model(*args, **kwargs)
 
         def training_step(self, *args, **kwargs):
             if self.state.global_step == 4:
