@@ -31,7 +31,7 @@ class Entries : public ::testing::Test {
 TEST_F(Entries, ACallerWhoIsFarAheadWaitsAndLosesNothing) {
   EntryQueue queue = open({.bytes = 4096, .room = long_enough});
   for (int number = 0; number < 2000; ++number) add(queue, number);
-  queue.drain(long_enough, {});
+  queue.close([] {}, long_enough, {});
   EXPECT_EQ(written.size(), 2000);
   EXPECT_TRUE(std::ranges::is_sorted(written));
   EXPECT_EQ(warnings, 0);
@@ -45,7 +45,7 @@ TEST_F(Entries, AStuckDiskHoldsTheCallerUpOnceAndIsUsedAgainAfterwards) {
   disk.set_value();
   queue.drain(long_enough, {});
   add(queue, -1);
-  queue.drain(long_enough, {});
+  queue.close([] {}, long_enough, {});
   EXPECT_LT(written.size(), 100);
   EXPECT_EQ(std::ssize(written) + diagnostics->dropped, 100'001);
   EXPECT_EQ(written.back(), -1);
@@ -59,7 +59,7 @@ TEST_F(Entries, FilesAreTendedWhileADeviceIsAwaited) {
     return tended >= enough;
   });
   add(queue, 2);
-  queue.drain(long_enough, {});
+  queue.close([] {}, long_enough, {});
   EXPECT_THAT(written, ::testing::ElementsAre(1, 2));
 }
 
