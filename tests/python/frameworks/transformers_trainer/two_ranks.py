@@ -120,7 +120,8 @@ def check_sharded(dir, make_trainer):
     options |= {"eval_strategy": "epoch"}
     for limit in 0, 0.01:
         run = dir / str(limit)
-        reference = rig.trainer(run, transformers.TrainerCallback(), max_grad_norm=limit, **options)
+        loose = {"max_grad_norm": limit or 1e9}  # With 0, transformers 4 logs no norm.
+        reference = rig.trainer(run, transformers.TrainerCallback(), **loose, **options)
         reference.train()
         callback = rig.callback(run, watch=True)
         with make_trainer(run, callback, max_grad_norm=limit, **options) as trainer:
