@@ -47,7 +47,6 @@ class Curves:
         self._ended = 0  # Those that the logger has been told of.
         self._loaded: Position | None = None  # Where the next step is to go on from.
         self._config: Mapping[str, Any] | None = None
-        self._names: set[str] = set()
         self._early: list[Entry] = []  # Of the first step, before it is known to be one.
         prologue = Prologue(dir, self._options, accelerator.device)
         self._prologue: Prologue | None = prologue
@@ -82,18 +81,9 @@ class Curves:
             self._prologue.draw_finished_steps()
         return True
 
-    def write(self, entries: list[Entry], is_validation: bool, step: int | None = None) -> None:
-        """The step is the open one. A name that is new in a validation gets a point of its own
-        there, since no flush can follow it: the primary may have validated alone.
-        """
-        if step is None:
-            step = self._ended + 1
-        for name, value in entries:
-            if name not in self._names and not isinstance(value, str):
-                self._names.add(name)
-                if self._board.agree(f"each_step/{name!a}", int(is_validation)):
-                    _values.draw_each_step(self.log, name)
-            _values.write(self.log, name, value, step + self.log.offset)
+    def write(self, entries: list[Entry]) -> None:
+        """At the open step."""
+        _values.write(self.log, entries, self.log.step + 1)
 
     def configure(self, config: Mapping[str, Any]) -> None:
         self._config = config = dict(config)
@@ -138,13 +128,12 @@ class Curves:
         self._on_open(self.log.logger)
         if self._config is not None:
             self.log.hparams(self._config)
-        self._names.clear()
         self.log.write("lr", None, kind="last")  # Before a script's own `lr` can make it a mean.
         if held is not None:
-            self.write(held, is_validation=True, step=self._steps)
+            _values.write(self.log, held, self.log.step)
             self.log.end_validation()
         early, self._early = self._early, []
-        self.write(early, is_validation=False)
+        self.write(early)
 
     def settle(self) -> None:
         """Gives the logger all that is still held back. Local."""

@@ -116,9 +116,7 @@ class Prologue:
             if end >= before:
                 return
             for step in sorted(step for step in self._held if step <= end):
-                for name, value in self._held.pop(step):
-                    _values.draw_each_step(self.log, name)
-                    _values.write(self.log, name, value, step)
+                _values.write(self.log, self._held.pop(step), step)
                 if step < end:
                     with contextlib.suppress(ValueError):
                         logger.step(step)

@@ -91,7 +91,7 @@ class Steps:
             if self._left_training_mode():
                 self._validate(True)
             self.on_use()
-            self._curves.write(entries, self._validating)
+            self._curves.write(entries)
 
     def read_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
         """Once in a step for each model that holds some of them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy
@@ -31,18 +31,19 @@ def kept(value: Any) -> Any:
     return value.copy() if isinstance(value, list | numpy.ndarray) else value
 
 
-def draw_each_step(log: TrainerLog, name: str) -> None:
-    """Gives a new meter a point at each step in which it is written. One that exists stays."""
-    with contextlib.suppress(ValueError):
-        log.logger.meter(name, each_step=True)
+def write(log: TrainerLog, logged: Iterable[Entry], step: int) -> None:
+    """A number goes to its meter. Text is the primary's, at that step of the curves.
 
-
-def write(log: TrainerLog, name: str, value: Any, step: int) -> None:
-    """A number goes to its meter. Text is the primary's, at that step of the curves."""
-    if isinstance(value, str):
-        write_point(log, name, value, step)
-    else:
-        log.write(name, value)
+    A new meter gets a point at each step in which it is written. A window's mean would move a
+    validation to the window's end, and no flush can follow one: the primary may validate alone.
+    """
+    for name, value in logged:
+        if isinstance(value, str):
+            write_point(log, name, value, step)
+        else:
+            with contextlib.suppress(ValueError):  # One that exists keeps its options.
+                log.logger.meter(name, each_step=True)
+            log.write(name, value)
 
 
 def write_point(log: TrainerLog, name: str, value: Any, step: int) -> None:

@@ -90,10 +90,10 @@ def check_means_cover_all_ranks_and_steps_on_any_schedule(accelerator, rank, dir
             accelerator.log({"main": step}, step=step)
         if step % 2 == rank:
             accelerator.log({"in turn": step}, step=step)
-    everyones = accelerator.gather(torch.stack(losses)).double().numpy().reshape(2, 3, 2)
+    everyones = accelerator.gather(torch.stack(losses)).double().numpy().reshape(2, 6)
     end(accelerator, dir)
-    assert np.allclose(list(series(dir, "loss").values()), everyones.mean(axis=(0, 2)))
-    assert series(dir, "main") == series(dir, "in turn") == {2: 1.5, 4: 3.5, 6: 5.5}
+    assert np.allclose(list(series(dir, "loss").values()), everyones.mean(axis=0))
+    assert series(dir, "main") == series(dir, "in turn") == {step: step for step in range(1, 7)}
     progress = reports(dir)[-1]["progress"]
     assert progress["total_steps"] == 6
     assert np.isclose(progress["samples_per_second"] * progress["step_seconds"], 4)
@@ -117,7 +117,7 @@ def check_the_main_process_may_configure_validate_and_save_alone(accelerator, ra
             accelerator.log({"after": rank}, step=step)
     end(accelerator, dir)
     assert (series(dir, "baseline"), series(dir, "val")) == ({0: 1}, {3: 3, 6: 6})
-    assert list(series(dir, "after").values()) == [0.5, 0.5]
+    assert series(dir, "after") == {3: 0.5, 6: 0.5}
     assert rankmeter.read(dir).hparams == {"max_train_steps": 8}
 
     attach(accelerator, dir, every=4)

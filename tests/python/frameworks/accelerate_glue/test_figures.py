@@ -159,4 +159,4 @@ def test_we_read_no_tensor_back_and_change_no_bit(new_accelerator, tmp_path):
     plain = run(attached=False)
     assert run(attached=True) == plain
     assert plain[0]["tolist"] == 1
-    assert list(series(tmp_path, "loss")) == [2, 4, 6]
+    assert list(series(tmp_path, "loss")) == [1, 2, 3, 4, 5, 6]

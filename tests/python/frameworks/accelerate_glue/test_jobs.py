@@ -19,7 +19,7 @@ VARIABLES = {
 
 
 def check_short_run(dir):
-    assert series(dir, "rank") == {2: 0.5, 4: 0.5, 5: 0.5}
+    assert series(dir, "rank") == dict.fromkeys(range(1, 6), 0.5)
     assert rankmeter.read(dir).closed
 
 
@@ -53,7 +53,8 @@ def test_the_example_learns_under_accelerate_launch(tmp_path):
         address = ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
         run(*launch, *address, example, tmp_path, ACCELERATE_USE_CPU="true", **VARIABLES)
     drawn = readers.scalars(tmp_path)
-    assert [step for step, _ in drawn["train/loss"]] == [20, 40, 60, 80, 100]
+    assert [step for step, _ in drawn["train/loss"]] == list(range(1, 101))
+    assert [step for step, _ in drawn["backward/loss"]] == [20, 40, 60, 80, 100]
     assert [step for step, _ in drawn["val/loss"]] == [25, 50, 75, 100]
     assert drawn["val/loss"][-1][1] < drawn["val/loss"][0][1] / 2
     first = readers.reports(tmp_path)[0]

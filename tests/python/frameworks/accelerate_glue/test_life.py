@@ -58,17 +58,17 @@ def test_a_resume_draws_one_curve(new_accelerator, tmp_path, capfd, new_process)
         return Script(new_accelerator(project_config=config), tmp_path / "run")
 
     script = start()
-    script.train(4)
+    script.train(3)
     script.accelerator.save_state()
     script.train(6)
     if new_process:
         script.accelerator.end_training()
         script = start()
     script.accelerator.load_state()
-    assert script.counter.step == 4
-    script.train(4, value=2)
+    assert script.counter.step == 3
+    script.train(2, value=2)
     script.accelerator.end_training()
-    expected = [(2, 1), (4, 1), (6, 2), (8, 2)]
+    expected = [(1, 1), (2, 1), (3, 1), (4, 2), (5, 2)]
     for reader in readers.READERS:
         assert readers.scalars(tmp_path / "run", reader)["x"] == expected
     assert series(tmp_path / "run", "x") == dict(expected)
@@ -91,7 +91,7 @@ def test_loading_the_best_checkpoint_for_a_test_hides_nothing(
     script.accelerator.log({"test": 7})
     script.accelerator.end_training()
     drawn = readers.scalars(tmp_path / "run")
-    assert (drawn["x"], drawn["test"]) == ([(2, 1), (4, 1), (5, 1)], [(5, 7)])
+    assert (drawn["x"], drawn["test"]) == ([(step, 1) for step in range(1, 6)], [(5, 7)])
 
 
 def test_checkpoints_pass_between_scripts_with_and_without_us(new_accelerator, tmp_path):
@@ -103,7 +103,7 @@ def test_checkpoints_pass_between_scripts_with_and_without_us(new_accelerator, t
         script.train(4)
         script.accelerator.save_state(tmp_path / f"{start}")
         script.accelerator.end_training()
-    assert list(series(tmp_path / "run", "x")) == [6, 8]
+    assert list(series(tmp_path / "run", "x")) == [5, 6, 7, 8]
 
 
 def test_a_checkpoint_without_any_count_goes_on_after_the_curves(new_accelerator, tmp_path):
@@ -117,13 +117,13 @@ def test_a_checkpoint_without_any_count_goes_on_after_the_curves(new_accelerator
         script.accelerator.load_state(tmp_path / "saved")
     script.train(2)
     script.accelerator.end_training()
-    assert list(series(tmp_path / "run", "x")) == [2, 4, 6]
+    assert list(series(tmp_path / "run", "x")) == [1, 2, 3, 4, 5, 6]
 
 
 def test_resume_step_serves_a_script_that_loads_its_own_checkpoint(accelerator, tmp_path):
     Script(accelerator, tmp_path, resume_step=10).train(2)
     accelerator.end_training()
-    assert series(tmp_path, "x") == {12: 1}
+    assert series(tmp_path, "x") == {11: 1, 12: 1}
 
 
 def test_what_is_set_up_on_the_logger_lasts_and_sinks_close_once(accelerator, tmp_path):
@@ -131,7 +131,7 @@ def test_what_is_set_up_on_the_logger_lasts_and_sinks_close_once(accelerator, tm
     script = Script(accelerator, tmp_path, sinks=[sink])
     log = script.handle.logger
     assert isinstance(log, rankmeter.Logger)
-    log.meter("x", each_step=True)
+    log.meter("x")
     tokens = log.meter("tokens", kind="sum")
     log.progress(samples=64)
     log.derive("twice", lambda report: 2 * report["x"].value)
@@ -139,7 +139,7 @@ def test_what_is_set_up_on_the_logger_lasts_and_sinks_close_once(accelerator, tm
         script.train(1, value=3)
         tokens.write(5)
     accelerator.end_training()
-    assert series(tmp_path, "x") == {1: 3, 2: 3}
+    assert series(tmp_path, "x") == {2: 3}
     assert (series(tmp_path, "tokens"), series(tmp_path, "twice")) == ({2: 10}, {2: 6})
     progress = sink.calls["report"][0].progress
     assert progress.samples_per_second * progress.step_seconds == pytest.approx(64)
@@ -177,7 +177,7 @@ def test_a_second_attach_takes_over_and_the_curve_goes_on(accelerator, tmp_path,
     attach(accelerator, tmp_path)
     script.train(2, value=2)
     accelerator.end_training()
-    assert readers.scalars(tmp_path)["x"] == [(2, 1), (4, 2)]
+    assert readers.scalars(tmp_path)["x"] == [(1, 1), (2, 1), (3, 2), (4, 2)]
 
 
 def test_a_notebook_may_run_its_cell_again(new_accelerator, tmp_path):
@@ -185,7 +185,7 @@ def test_a_notebook_may_run_its_cell_again(new_accelerator, tmp_path):
     script = Script(new_accelerator(), tmp_path)
     script.train(2, value=2)
     script.accelerator.end_training()
-    assert series(tmp_path, "x") == {2: 2}
+    assert series(tmp_path, "x") == {1: 2, 2: 2}
 
 
 def test_freed_models_are_let_go_and_new_ones_go_on_with_the_curve(accelerator, tmp_path):
@@ -212,7 +212,7 @@ def test_copies_and_pickles_hold_nothing_of_ours(accelerator, tmp_path):
     restored.log({"x": 100})
     train_step(restored, *copy.deepcopy(originals[1:]), samples(1))
     accelerator.end_training()
-    assert series(tmp_path, "x") == {2: 1}
+    assert series(tmp_path, "x") == {1: 1, 2: 1}
 
 
 def test_a_nan_can_be_made_to_raise(accelerator, tmp_path):

@@ -43,7 +43,7 @@ def test_a_value_lands_on_its_step_wherever_the_iteration_logs_it(
     accelerator.end_training()
     drawn = readers.scalars(tmp_path)
     for name in ["forward", "backward", "stepped"] + ["fetched"] * with_loader:
-        assert drawn[name] == [(2, 1.5), (4, 3.5), (6, 5.5)], name
+        assert drawn[name] == [(step, step) for step in range(1, 7)], name
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
@@ -150,7 +150,7 @@ def test_validation_lands_on_the_step_before_it_and_is_a_pause(accelerator, tmp_
     for reader in readers.READERS if form == "prepared" else ["python"]:
         drawn = readers.scalars(tmp_path, reader)
         assert drawn["val"] == [(0, 0), (3, 3), (6, 6)]
-        assert drawn["train"] == [(4, 2.5), (8, 6.5)]
+        assert drawn["train"] == [(step, step) for step in range(1, 9)]
     reports = [report for report in readers.reports(tmp_path) if report["step"]]
     assert reports[-1]["progress"]["paused_seconds"] >= 2 * 0.02
     timed = sum(report["meters"]["time/data"]["count"] for report in reports)
@@ -167,6 +167,19 @@ def test_what_is_logged_after_an_epoch_lands_on_its_last_step(accelerator, tmp_p
     accelerator.end_training()
     assert readers.scalars(tmp_path)["epoch"] == [(3, 0), (6, 1), (9, 2)]
     assert [step for step, _ in readers.text(tmp_path)["remark"]] == [3, 6, 9]
+
+
+def test_a_rare_value_has_its_own_step_unless_its_meter_was_declared(accelerator, tmp_path):
+    """Such as the score of an average of the weights, whose validation no hook sees."""
+    attach(accelerator, tmp_path, every=5).logger.meter("declared")
+    model, optimizer, loader = prepare(accelerator)
+    for step, batch in enumerate(loader, 1):
+        train_step(accelerator, model, optimizer, batch)
+        if step % 2 == 0:
+            accelerator.log({"rare": step, "declared": step})
+    accelerator.end_training()
+    drawn = readers.scalars(tmp_path)
+    assert (drawn["rare"], drawn["declared"]) == ([(2, 2), (4, 4), (6, 6)], [(5, 3), (6, 6)])
 
 
 def test_training_in_eval_mode_or_with_a_frozen_pass_is_no_validation(
@@ -186,7 +199,7 @@ def test_training_in_eval_mode_or_with_a_frozen_pass_is_no_validation(
         train_step(accelerator, model, optimizer, batch)
         accelerator.log({"step": step})
     accelerator.end_training()
-    assert series(tmp_path, "step") == {2: 1.5, 4: 3.5, 6: 5.5}
+    assert series(tmp_path, "step") == {step: step for step in range(1, 7)}
     assert pauses.count(True) == 1  # The epoch's end.
 
 
@@ -224,7 +237,7 @@ def test_a_model_compiles_as_one_graph_and_its_steps_are_counted(accelerator, tm
         accelerator.backward(loss)
         optimizer.step()
     accelerator.end_training()
-    assert series(tmp_path, "step") == {2: 1.5, 4: 3.5, 6: 5.5}
+    assert series(tmp_path, "step") == {step: step for step in range(1, 7)}
 
 
 def test_without_an_optimizer_the_given_step_is_the_axis(accelerator, tmp_path):
