@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..torch import Watch
 
 _DEFAULT_EVERY = 50
+_UNWEIGHTED = ("min", "max", "last")
 
 
 class TrainerLog:
@@ -136,7 +137,7 @@ class TrainerLog:
         try:
             if (meter := call.meters.get(name)) is None:
                 meter = call.meters[name] = _find_meter(call.logger, name, kind, reduce)
-            meter.write(value, weight)
+            meter.write(value, 1 if meter.kind in _UNWEIGHTED else weight)
         except (TypeError, ValueError, RuntimeError) as error:
             call.warn(name, error)
 
@@ -171,7 +172,7 @@ class TrainerLog:
         with call.tolerating("the gradients"):
             for name in call.watches.keys() if names is None else names:
                 if watcher := call.watches.get(name):
-                    watcher.gradients(None if step is None else step + self.offset)
+                    watcher.gradients(None if step is None else call.due(step + self.offset))
 
     def learning_rates(self, optimizers: Iterable[Any]) -> None:
         """Writes `lr`, or with several groups of parameters `lr/<i>`."""
@@ -252,6 +253,11 @@ class _Call:
 
     def passes_period(self, before: int) -> bool:
         return self._every > 0 and self.step // self._every > before // self._every
+
+    def due(self, step: int) -> int:
+        """A step to come, or the multiple of `every` that the count will jump over on its way."""
+        multiple = step - step % self._every if self._every else step
+        return multiple if multiple > self.step else step
 
     def values(self) -> dict[str, float]:
         readings = (item for flush in self.flushes for item in flush.result().meters.items())
