@@ -1,0 +1,99 @@
+"""The callback. It turns Lightning's public hooks into calls of `Call`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+
+from .._frameworks.trainer_log import TrainerLog
+from .._logger import Logger
+from ._call import Call, Loaded
+from ._packages import Callback, check_supported
+
+_OFFSET = "rankmeter_offset"  # A checkpoint's key: what the curves add to its `global_step`.
+
+
+class RankmeterCallback(Callback):  # type: ignore[misc]
+    """Logs what the module gives to `self.log` and `self.log_dict`, over all ranks.
+
+    It adds the learning rate, the gradient norm, the data time, the throughput, the ETA and the
+    hyperparameters. Each `fit`, `validate` and `test` waits for all ranks at its start and at its
+    end. In between nothing waits for a rank or a device. It serves `lightning.pytorch` and
+    `pytorch_lightning` alike.
+
+    Args:
+        dir: The run's folder. With None no files are written.
+        options: Those of `rankmeter.Logger`; and `watch=True`, which watches the module's layers.
+    """
+
+    def __init__(self, dir: str | os.PathLike[str] | None, **options: Any) -> None:
+        self._log = TrainerLog(dir, options)
+        self._call: Call | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_call": None}
+
+    @property
+    def logger(self) -> Logger:
+        """The open `Logger`, as for `note` and `histogram`. RuntimeError between calls.
+
+        It opens in `on_train_start`, `on_validation_start` or `on_test_start`.
+        """
+        return (self._call.log if self._call else self._log).logger
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        check_supported(trainer)
+        self._end(RuntimeError("an exception has ended the last call"))
+        if stage != "predict":
+            # A quick check must not take the place of the folder's curves.
+            log = TrainerLog(None, {"console": False}) if trainer.fast_dev_run else self._log
+            self._call = Call(trainer, stage, self, log)
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._end(None)
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self._end(exception)
+
+    def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint[_OFFSET] = self._call.offset if self._call else self._log.offset
+        if self._call:
+            self._call.pause()
+
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        if self._call:
+            self._call.loaded = Loaded(checkpoint.get("global_step", 0), checkpoint.get(_OFFSET, 0))
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._call:
+            self._call.start_training()
+
+    def on_train_batch_start(
+        self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if self._call:
+            self._call.training.start_batch(batch)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def on_before_optimizer_step(self, trainer: Any, pl_module: Any, optimizer: Any) -> None:
+        if self._call:
+            self._call.training.start_update(optimizer)
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._call:
+            self._call.pause()
+
+    def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._call:
+            self._call.start_evaluation()
+
+    def on_test_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._call:
+            self._call.start_evaluation()
+
+    def _end(self, error: BaseException | None) -> None:
+        call, self._call = self._call, None
+        if call:
+            call.end(error)
