@@ -20,7 +20,7 @@ class Prepared:
         self._accelerator = accelerator
         self.optimizers: list[Any] = list(accelerator._optimizers)
         models = list(dict.fromkeys(accelerator._models))
-        optimized = {id(parameter) for o in self.optimizers for parameter in parameters_of(o)}
+        optimized = {id(parameter) for o in self.optimizers for parameter in _parameters_of(o)}
         trained = [model for model in models if _holds_any(model, optimized)] or models
         self.models: dict[str, torch.nn.Module] = {
             str(index) if len(trained) > 1 else "": model for index, model in enumerate(trained)
@@ -29,10 +29,12 @@ class Prepared:
 
     def owners(self, parameters: Iterable[torch.Tensor]) -> set[str]:
         """The names of the models that hold these."""
-        if len(self.models) == 1:
-            return set(self.models)
         keys = set(map(id, parameters))
         return {name for name, model in self.models.items() if _holds_any(model, keys)}
+
+    def trained_by(self, optimizer: Any) -> set[str]:
+        """The names of its models. It may hold copies of their parameters."""
+        return set(self.models) if len(self.models) == 1 else self.owners(_parameters_of(optimizer))
 
     def in_training_mode(self) -> bool:
         return any(model.training for model in self.models.values())
@@ -78,7 +80,7 @@ class Prepared:
         ]
 
 
-def parameters_of(optimizer: Any) -> Iterable[torch.Tensor]:
+def _parameters_of(optimizer: Any) -> Iterable[torch.Tensor]:
     return (parameter for group in optimizer.param_groups for parameter in group["params"])
 
 

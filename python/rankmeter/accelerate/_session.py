@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
+from torch.nn.utils import clip_grad
 
 from .. import _dynamo
 from .._core import NonFiniteError
@@ -80,6 +81,9 @@ class Session:
             "end_training": self._end_training,
         }.items():
             self._patches.wrap(self._accelerator, name, around)  # type: ignore[arg-type]
+        # A script may have imported torch's `clip_grad_norm_` by name, but that calls this.
+        if hasattr(clip_grad, "_clip_grads_with_norm_"):
+            self._patches.wrap(clip_grad, "_clip_grads_with_norm_", self._clip)
         # Python looks `__iter__` up in the class, and `skip_first_batches` makes new loaders.
         for loader in DataLoaderShard, DataLoaderDispatcher:
             self._patches.wrap_class(loader, "__iter__", self._batches.follow)
@@ -139,10 +143,10 @@ class Session:
         return backward(loss, **kwargs)
 
     def _clip(self, clip: Method, /, parameters: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._accelerator.sync_gradients:
-            is_one = isinstance(parameters, torch.Tensor)
-            parameters = parameters if is_one else list(parameters)
-            self._steps.read_gradients([parameters] if is_one else parameters)
+        is_eager = not torch.compiler.is_compiling()
+        if is_eager and self._is_trainer() and self._accelerator.sync_gradients:
+            parameters = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
+            self._steps.read_gradients(self._steps.prepared.owners(parameters))
         return clip(parameters, *args, **kwargs)
 
     def _step_of(self, optimizer: Any) -> Method:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from ._curves import Curves
-from ._prepared import Prepared, parameters_of
+from ._prepared import Prepared
 from ._values import Entry
 
 
@@ -93,9 +92,9 @@ class Steps:
             self.on_use()
             self._curves.write(entries)
 
-    def read_gradients(self, parameters: Iterable[torch.Tensor]) -> None:
-        """Once in a step for each model that holds some of them."""
-        if self._curves.is_training and (names := self.prepared.owners(parameters) - self._read):
+    def read_gradients(self, models: set[str]) -> None:
+        """Once in a step for each."""
+        if self._curves.is_training and (names := models - self._read):
             self._read |= names
             self._curves.log.gradients(names=sorted(names))
 
@@ -104,7 +103,7 @@ class Steps:
             self._expected = set(self._stepped)
         self.on_work()
         if not has_closure:  # That has yet to make them.
-            self.read_gradients(parameters_of(optimizer))
+            self.read_gradients(self.prepared.trained_by(optimizer))
         if not self._stepped:
             self._curves.log.learning_rates(self.prepared.optimizers)
 

@@ -13,15 +13,17 @@ from python.frameworks.accelerate_glue.scripts import (
     attach,
     gradient_norm,
     loss_of,
+    network,
     prepare,
     series,
     train_step,
 )
+from torch.nn.utils import clip_grad_norm_
 from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR, OneCycleLR
 from torch.overrides import TorchFunctionMode
 
 
-@pytest.mark.parametrize("clip", ["clip_grad_norm_", "clip_grad_value_", None])
+@pytest.mark.parametrize("clip", ["clip_grad_norm_", "clip_grad_value_", "torch's", None])
 def test_the_gradient_norm_is_that_before_clipping_and_the_rate_that_of_the_step(
     accelerator, tmp_path, clip
 ):
@@ -30,10 +32,11 @@ def test_the_gradient_norm_is_that_before_clipping_and_the_rate_that_of_the_step
     scheduler = accelerator.prepare(LambdaLR(optimizer, lambda done: 0.5**done))
     norms = {}
     for step, batch in enumerate(loader, 1):
+        clip_grad_norm_(network().parameters(), 1)  # Another model's is none of our business.
         accelerator.backward(loss_of(model, batch))
         norms[step] = gradient_norm(model)
         if clip:
-            getattr(accelerator, clip)(model.parameters(), 1e-4)
+            getattr(accelerator, clip, clip_grad_norm_)(model.parameters(), 1e-4)
             assert gradient_norm(model) < 1e-3 < norms[step]
         optimizer.step()
         scheduler.step()

@@ -231,10 +231,12 @@ def test_a_model_compiles_as_one_graph_and_its_steps_are_counted(accelerator, tm
     attach(accelerator, tmp_path)
     model, optimizer, loader = prepare(accelerator)
     model = torch.compile(model, fullgraph=True, backend="eager")
+    clip = torch.compile(torch.nn.utils.clip_grad_norm_, fullgraph=True, backend="eager")
     for step, batch in enumerate(loader, 1):
         loss = loss_of(model, batch)
         accelerator.log({"step": step})
         accelerator.backward(loss)
+        clip(list(model.parameters()), 1)
         optimizer.step()
     accelerator.end_training()
     assert series(tmp_path, "step") == {step: step for step in range(1, 7)}
