@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from .._frameworks.trainer_log import TrainerLog
@@ -15,13 +16,14 @@ from ._prepared import Prepared, configured_steps
 from ._prologue import Prologue
 from ._values import Entry
 
-_END_SECONDS = 5
+_MEETING_SECONDS = 5  # For a rank to show that it does as this one does.
+_LEAST_TIMEOUT = timedelta(minutes=30)  # A process group's longest default.
 
 
 class Curves:
     """Keeps a finished step open until the next begins, so that later values still land on it.
 
-    Flushes follow from the count of steps alone, and never from what a rank logs.
+    Flushes follow from the steps and from checkpoints of all ranks, never from what a rank logs.
     """
 
     def __init__(
@@ -37,6 +39,9 @@ class Curves:
         # Ranks may begin a step at different places among the script's own collectives, and on
         # NCCL that order matters.
         self._options = {"transport": "host", **options, "sinks": list(options.get("sinks", ()))}
+        # The primary may validate alone at a window's end, for as long as the job allows.
+        allowed = getattr(accelerator.init_handler, "timeout", None) or _LEAST_TIMEOUT
+        self._options.setdefault("timeout", max(allowed, _LEAST_TIMEOUT))
         self._resume_step: int | None = self._options.pop("resume_step", None)
         self._accelerator = accelerator
         self.log = TrainerLog(dir, self._options)
@@ -46,6 +51,8 @@ class Curves:
         self._steps = 0  # The finished ones.
         self._ended = 0  # Those that the logger has been told of.
         self._loaded: Position | None = None  # Where the next step is to go on from.
+        self._starts = 0  # After each, the same steps may come again.
+        self._saved = False  # A checkpoint, in the open step.
         self._config: Mapping[str, Any] | None = None
         self._early: list[Entry] = []  # Of the first step, before it is known to be one.
         prologue = Prologue(dir, self._options, accelerator.device)
@@ -101,21 +108,32 @@ class Curves:
             position = self.position if found is None else Position(found)
         self._loaded = position
 
+    def note_checkpoint(self) -> None:
+        """Local. If all ranks say so in this step, its end is a flush. A job that resumes from
+        the checkpoint will not repeat the validation before it, so that must reach the files.
+        """
+        if self.is_training and not self._saved:
+            self._saved = True
+            self._board.count(self._savers, 1)
+
     def finish_step(self) -> None:
         self._steps += 1
 
-    def end_step(self) -> None:
-        """Ends the finished step, if there is one. May flush."""
-        if self._ended < self._steps:
-            self._ended = self._steps
-            self.log.end_step(self._steps)
+    def begin_step(self) -> None:
+        """Ends the finished step. May flush."""
+        saved, self._saved = self._saved, False
+        must_flush = saved and self._all_saved()
+        self._end_step()
+        if must_flush:
+            self.log.end_validation()
 
     def start_training(self, prepared: Prepared) -> None:
         """Collective, and waits. Opens the logger, now that the first and last steps are known."""
         prologue, self._prologue = self._prologue, None
         held = prologue.hand_over() if prologue else None
-        self.end_step()
+        self._end_step()
         self.log.close()
+        self._starts, self._saved = self._starts + 1, False
         start, self._loaded = self._loaded or self._find_start(prepared, prologue), None
         self._steps = self._ended = start.step if start else 0
         self.total_steps = self._find_total_steps(prepared)
@@ -144,20 +162,37 @@ class Curves:
                 self._prologue.hold(early, None)
             self._prologue.draw_all()
         else:
-            self.end_step()
+            self._end_step()
 
     def others_end_too(self) -> bool:
         """After `settle`: whether a second rank is ending as well. All ranks get one answer.
 
         The primary waits a little for that.
         """
-        ends = not self.logger.is_primary or self._board.await_count("settled", 2, _END_SECONDS)
+        ends = not self.logger.is_primary or self._board.await_count("settled", 2, _MEETING_SECONDS)
         return bool(self._board.agree("others_end_too", int(ends)))
 
     def close(self, error: BaseException | None) -> None:
         """Collective, unless there is an error."""
         prologue, self._prologue = self._prologue, None
         (prologue.log if prologue else self.log).close(error)
+
+    def _end_step(self) -> None:
+        if self._ended < self._steps:
+            self._ended = self._steps
+            self.log.end_step(self._steps)
+
+    @property
+    def _savers(self) -> str:
+        return f"savers/{self._starts}/{self._ended}"
+
+    def _all_saved(self) -> bool:
+        """All that have saved get one answer. The primary, which may be alone, waits for nobody."""
+        ranks = self.logger.world_size
+        if not self.logger.is_primary:
+            self._board.await_count(self._savers, ranks, _MEETING_SECONDS)
+        seen = self._board.count(self._savers) or 1
+        return bool(self._board.agree(f"all_{self._savers}", int(seen == ranks)))
 
     def _find_start(self, prepared: Prepared, prologue: Prologue | None) -> Position | None:
         """With no `load_state` seen. None is a new start in a folder that was used before."""

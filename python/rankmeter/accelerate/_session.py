@@ -172,6 +172,7 @@ class Session:
             if self._accelerator.is_local_main_process:  # Each node may have a disk of its own.
                 _position.save(self._curves.position, checkpoint)
 
+        self._curves.note_checkpoint()
         with self._accelerator.register_save_state_pre_hook(note_position), self._paused():
             return save(*args, **kwargs)
 

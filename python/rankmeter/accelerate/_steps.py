@@ -121,7 +121,7 @@ class Steps:
 
     def _begin(self) -> None:
         self._forget_step()
-        self._curves.end_step()
+        self._curves.begin_step()
 
     def _forget_step(self) -> None:
         self._stepped, self._read, self._fetched, self.samples = set(), set(), False, 0

@@ -4,14 +4,17 @@ import copy
 import gc
 import math
 import pickle
+import queue
 import weakref
+from datetime import timedelta
+from unittest import mock
 
 import pytest
 import rankmeter
 import readers
 import torch
 from accelerate.data_loader import DataLoaderShard
-from accelerate.utils import ProjectConfiguration
+from accelerate.utils import InitProcessGroupKwargs, ProjectConfiguration
 from python.frameworks.accelerate_glue.scripts import (
     attach,
     prepare,
@@ -21,6 +24,7 @@ from python.frameworks.accelerate_glue.scripts import (
     validate,
 )
 from python.recording import Recording
+from rankmeter._frameworks import trainer_log
 
 pytestmark = pytest.mark.filterwarnings("error:rankmeter")
 
@@ -94,6 +98,32 @@ def test_loading_the_best_checkpoint_for_a_test_hides_nothing(
     assert (drawn["x"], drawn["test"]) == ([(step, 1) for step in range(1, 6)], [(5, 7)])
 
 
+def test_a_validation_before_a_checkpoint_is_sent_when_the_next_step_begins(accelerator, tmp_path):
+    class Validations(rankmeter.Sink):
+        def on_report(self, report):
+            if "val" in report:
+                steps.put(report.step)
+
+    steps = queue.Queue()
+    script = Script(accelerator, tmp_path, every=100, sinks=[Validations()])
+    script.train(3)
+    accelerator.log({"val": 7})
+    accelerator.save_state(tmp_path / "saved")
+    script.train(1)
+    assert steps.get(timeout=300) == 3
+
+
+@pytest.mark.parametrize(("allowed", "ours"), [(None, 30), (10, 30), (120, 120)])
+def test_a_rank_may_work_alone_for_as_long_as_the_job_allows(
+    new_accelerator, tmp_path, allowed, ours
+):
+    handlers = [InitProcessGroupKwargs(timeout=timedelta(minutes=allowed))] if allowed else []
+    accelerator = new_accelerator(kwargs_handlers=handlers)
+    with mock.patch.object(trainer_log, "Logger", wraps=rankmeter.Logger) as opened:
+        Script(accelerator, tmp_path).train(1)
+    assert opened.call_args.kwargs["timeout"] == timedelta(minutes=ours)
+
+
 def test_checkpoints_pass_between_scripts_with_and_without_us(new_accelerator, tmp_path):
     for start, dir in enumerate([None, tmp_path / "run", None]):
         script = Script(new_accelerator(), dir, torch.optim.Adam)
@@ -131,6 +161,7 @@ def test_what_is_set_up_on_the_logger_lasts_and_sinks_close_once(accelerator, tm
     script = Script(accelerator, tmp_path, sinks=[sink])
     log = script.handle.logger
     assert isinstance(log, rankmeter.Logger)
+    log.hparams({"width": 4})
     log.meter("x")
     tokens = log.meter("tokens", kind="sum")
     log.progress(samples=64)
@@ -145,6 +176,7 @@ def test_what_is_set_up_on_the_logger_lasts_and_sinks_close_once(accelerator, tm
     assert progress.samples_per_second * progress.step_seconds == pytest.approx(64)
     assert len(sink.calls["close"]) == 1
     assert rankmeter.read(tmp_path).closed
+    assert rankmeter.read(tmp_path).hparams == {"width": 4}
 
 
 def test_the_end_restores_everything_and_a_later_value_is_one_warning(accelerator, tmp_path):
