@@ -3,21 +3,30 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
-#include <optional>
 #include <thread>
 
 namespace rankmeter::detail::cuda {
 namespace {
 
-/// Where the first gap of that size begins, among the ranges lent from `capacity` bytes.
-std::optional<std::size_t> first_fit(const std::map<std::size_t, std::size_t>& lent,
-                                     std::size_t capacity, std::size_t bytes) {
-  std::size_t gap = 0;
-  for (const auto& [begin, end] : lent) {
-    if (begin - gap >= bytes) return gap;
-    gap = end;
-  }
-  return capacity - gap >= bytes ? std::optional(gap) : std::nullopt;
+using Gaps = std::map<std::size_t, std::size_t>;
+
+/// Cuts a range off the first gap that is large enough, and tells where it begins.
+std::optional<std::size_t> cut(Gaps& gaps, std::size_t bytes) {
+  const auto gap = std::ranges::find_if(
+      gaps, [bytes](const auto& each) { return each.first - each.second >= bytes; });
+  if (gap == gaps.end()) return std::nullopt;
+  const std::size_t begin = gap->second;
+  gap->second += bytes;
+  if (gap->second == gap->first) gaps.erase(gap);
+  return begin;
+}
+
+/// Makes a range a gap again, joined with those that it touches.
+void join(Gaps& gaps, std::size_t begin, std::size_t end) {
+  if (const auto before = gaps.extract(begin)) begin = before.mapped();
+  const auto after = gaps.upper_bound(end);
+  if (after != gaps.end() && after->second == end) end = after->first;
+  gaps[end] = begin;
 }
 
 }  // namespace
@@ -49,21 +58,18 @@ Transfer Staging::lend(std::size_t bytes, cudaStream_t stream) {
   const Lock lock(mutex_);
   reclaim();
   for (const auto& arena : arenas_) {
-    if (const auto offset = first_fit(arena->lent, arena->bytes, bytes)) {
-      return lend_from(*arena, *offset, bytes, stream);
-    }
+    if (auto transfer = lend_from(*arena, bytes, stream)) return std::move(*transfer);
   }
-  return lend_from(add_arena(bytes), 0, bytes, stream);
+  return lend_from(add_arena(bytes), bytes, stream).value();
 }
 
-Transfer Staging::lend_from(Arena& arena, std::size_t offset, std::size_t bytes,
-                            cudaStream_t stream) {
-  assert(offset + bytes <= arena.bytes && !arena.lent.contains(offset));
+std::optional<Transfer> Staging::lend_from(Arena& arena, std::size_t bytes, cudaStream_t stream) {
   if (spare_events_.empty()) spare_events_.emplace_back();
-  arena.lent[offset] = offset + bytes;
-  Range range{&arena, offset, std::move(spare_events_.back())};
+  const std::optional<std::size_t> offset = cut(arena.gaps, bytes);
+  if (!offset) return std::nullopt;
+  Range range{&arena, *offset, bytes, std::move(spare_events_.back())};
   spare_events_.pop_back();
-  return {shared_from_this(), std::move(range), stream};
+  return Transfer(shared_from_this(), std::move(range), stream);
 }
 
 /// Allocation may wait for an all-reduce that only the background thread can abort, and that thread
@@ -74,7 +80,7 @@ Staging::Arena& Staging::add_arena(std::size_t bytes) {
   {
     const Unlock unlocked(mutex_);
     arena = std::make_unique<Arena>(
-        Arena{allocate_device<std::byte>(bytes), allocate_pinned(bytes), bytes});
+        Arena{allocate_device<std::byte>(bytes), allocate_pinned(bytes), bytes, {{bytes, 0}}});
   }
   return *arenas_.emplace_back(std::move(arena));
 }
@@ -88,7 +94,7 @@ void Staging::reclaim() {
   for (std::size_t i = returned_.size(); i-- > 0;) {
     Range& range = returned_[i];
     if (!range.end.done()) continue;
-    range.arena->lent.erase(range.offset);
+    join(range.arena->gaps, range.offset, range.offset + range.bytes);
     spare_events_.push_back(std::move(range.end));
     std::swap(range, returned_.back());
     returned_.pop_back();

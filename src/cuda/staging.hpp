@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/locks.hpp"
@@ -43,16 +44,18 @@ class Staging : public std::enable_shared_from_this<Staging> {
     DeviceMemory<std::byte> device;
     PinnedMemory host;
     std::size_t bytes = 0;
-    std::map<std::size_t, std::size_t> lent{};  // From where each range begins to where it ends.
+    /// From where each free range ends to where it begins. They stay few, however many are lent.
+    std::map<std::size_t, std::size_t> gaps{};
   };
   struct Range {
     Arena* arena = nullptr;
     std::size_t offset = 0;
+    std::size_t bytes = 0;
     Event end;  // Of the work that uses it.
   };
 
   Arena& add_arena(std::size_t bytes) RANKMETER_REQUIRES(mutex_);
-  Transfer lend_from(Arena& arena, std::size_t offset, std::size_t bytes, cudaStream_t stream)
+  std::optional<Transfer> lend_from(Arena& arena, std::size_t bytes, cudaStream_t stream)
       RANKMETER_REQUIRES(mutex_);
   void take_back(Range range);
   void reclaim() RANKMETER_REQUIRES(mutex_);

@@ -1,5 +1,9 @@
 // What squares, weights, vectors, tracks and own edges cost, as the emulator counts it.
 
+#include <algorithm>
+#include <numeric>
+#include <span>
+
 #include "cuda/accumulator_fixture.hpp"
 #include "emulator/emulator.hpp"
 
@@ -75,6 +79,36 @@ TEST_F(AccumulatorCosts, ATakeIsOneLaunchAndOneCopyWithTheHostHundredsOfTicksAhe
     busy.open();
     for (const auto& pending : takes) EXPECT_EQ(result_of(pending).size(), tracks * between);
   }
+}
+
+TEST_F(AccumulatorCosts, CopiesThatEndInAnyOrderStayApartAndLeaveTheirMemoryInOnePiece) {
+  constexpr std::size_t copies = 101;
+  std::vector<double> rising(100'000);  // Most of an arena.
+  std::iota(rising.begin(), rising.end(), 0);
+  const Tensor<double> source(rising);
+  const auto length = [](std::size_t i) { return 1 + i % 7 * 20; };
+  std::vector<std::unique_ptr<detail::Pending<std::vector<std::byte>>>> pending(copies);
+  const auto start = [&](std::size_t i) {
+    pending[i] =
+        accumulator.snapshot(device_view(source.data() + i, DType::float64, length(i), stream));
+  };
+  const auto end = [&](std::size_t i) {
+    const auto expected = std::as_bytes(std::span(rising).subspan(i, length(i)));
+    EXPECT_TRUE(std::ranges::equal(result_of(pending[i]), expected)) << i;
+    pending[i].reset();
+  };
+  for (std::size_t i = 0; i < copies; ++i) start(i);
+  for (std::size_t i = 0; i < copies; ++i) {
+    end(i * 37 % copies);
+    if (i % 3 == 2) {
+      for (const std::size_t back : {0U, 2U, 1U}) start((i - back) * 37 % copies);
+    }
+  }
+  for (std::size_t i = 0; i < copies; ++i) {
+    if (pending[i * 59 % copies]) end(i * 59 % copies);
+  }
+  EXPECT_EQ(cost_of([&] { pending[0] = accumulator.snapshot(source.all(stream)); }),
+            (Counters{.launches = 1, .copies = 1}));
 }
 
 TEST_F(AccumulatorCosts, AHistogramOnOwnEdgesDoesNotWaitAndKeepsNoPointerToThem) {
