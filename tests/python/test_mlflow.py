@@ -138,6 +138,7 @@ def test_values_text_images_and_trouble_arrive(server, client, tmp_path):
             log.scalar("fid", 31.5, 3)
             log.text("sample/größe", "# Hello", 4)
             log.image("grid@1", pixels, 5)
+            log.image("a long prompt " * 15, pixels, 2**62)
             log.histogram("weights", [1, 2], 6)
     assert log.health().sink_errors == 0
     run_id = active.info.run_id
@@ -241,9 +242,12 @@ def test_a_name_that_a_store_of_files_cannot_hold_holds_up_no_other(tmp_path, mo
     with logger(run_id, client, every=1) as log:
         for step in 1, 2:
             log.write({"a": step, "a/b": step, "c": step})
+            for name in "d/x", "d", "d/y":
+                log.scalar(name, step, step)
             log.step(step)
             until(lambda: log.health().sink_errors)
-    assert history(client, run_id, "a") == history(client, run_id, "c") == [(1, 1), (2, 2)]
+    for name in "a", "c", "d/x", "d/y":
+        assert history(client, run_id, name) == [(1, 1), (2, 2)]
 
 
 def test_two_ranks_send_their_mean_once(server, client, run_id, tmp_path):

@@ -34,7 +34,8 @@ class MlflowSink(PagingSink):
         self._maybe_client = None if run is None else client or MlflowClient()
         self._metric_keys = Keys(r"[^/\w.\- :]")
         self._param_keys = Keys(r"[^/\w.\- :]")
-        self._file_keys = Keys(r"[^/a-zA-Z0-9_.\- ]")
+        # MLflow adds up to 100 characters to an image's key, and a file's name has 255 at most.
+        self._file_keys = Keys(r"[^/a-zA-Z0-9_.\- ]", max_length=150)
         self._metrics = Outbox(max_batch=1000)
         # A store of files fails on these every time, which must not hold up the others.
         self._nested_metrics = Outbox(max_batch=1000)
