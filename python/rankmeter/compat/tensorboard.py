@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from .. import _dynamo
 from .._core import SummaryLog
 from .._logger import _flatten
-from . import _bins
+from . import _bins, _trackers
 from ._summary_logs import LogHolder
 from ._torch_encoders import FileWriter, TorchWriter, has_encoders
 
@@ -61,7 +61,9 @@ class SummaryWriter(TorchWriter):  # type: ignore[misc]
         self.file_writer: FileWriter | None = None
         self.all_writers: dict[str, FileWriter] | None = None
         self._log_holder = LogHolder(group)
+        self._sub_runs: set[tuple[str, str]] = set()
         self._open_log()
+        _trackers.warn_of_listeners()
         _dynamo.exempt(vars(SummaryWriter).values())
 
     def get_logdir(self) -> str | os.PathLike[str]:
@@ -97,6 +99,9 @@ class SummaryWriter(TorchWriter):  # type: ignore[misc]
         walltime = time.time() if walltime is None else walltime
         for key, value in tag_scalar_dict.items():
             self._add_natively("scalar", main_tag, value, global_step, walltime, 0, key)
+            if (main_tag, key) not in self._sub_runs and self._open_log().is_primary:
+                self._sub_runs.add((main_tag, key))
+                _trackers.show_to_wandb(f"{self.log_dir}/{main_tag.replace('/', '_')}_{key}")
 
     def add_histogram(
         self,
@@ -214,6 +219,8 @@ class SummaryWriter(TorchWriter):  # type: ignore[misc]
         log = self._log_holder.open(self.log_dir, self.filename_suffix, purge_step, self.flush_secs)
         self.file_writer = FileWriter(self.log_dir, log)
         self.all_writers = {str(self.log_dir): self.file_writer}
+        if log.is_primary:
+            _trackers.show_to_wandb(str(self.log_dir))
         return log
 
     def _get_file_writer(self) -> FileWriter:
