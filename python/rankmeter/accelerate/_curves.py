@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from .._frameworks.trainer_log import TrainerLog
+from .._frameworks.trainer_log import _DEFAULT_EVERY, TrainerLog
 from .._logger import Logger
 from . import _position, _values
 from ._position import Position
@@ -34,8 +34,10 @@ class Curves:
         on_open: Callable[[Logger], None],
     ) -> None:
         """Collective. `on_open` is given each logger that is opened for training."""
-        if operator.index(options.get("every") or 0) < 0:
-            raise ValueError(f"every is {options['every']}: give a number of steps, or 0 for never")
+        every = options.get("every")
+        self._every = _DEFAULT_EVERY if every is None else operator.index(every)
+        if self._every < 0:
+            raise ValueError(f"every is {every}: give a number of steps, or 0 for never")
         # Ranks may begin a step at different places among the script's own collectives, and on
         # NCCL that order matters.
         self._options = {"transport": "host", **options, "sinks": list(options.get("sinks", ()))}
@@ -112,7 +114,10 @@ class Curves:
         """Local. If all ranks say so in this step, its end is a flush. A job that resumes from
         the checkpoint will not repeat the validation before it, so that must reach the files.
         """
-        if self.is_training and not self._saved:
+        if not self.is_training:
+            return
+        flushes_anyway = self._every and (self.log.step + 1) % self._every == 0
+        if not self._saved and not flushes_anyway:
             self._saved = True
             self._board.count(self._savers, 1)
 

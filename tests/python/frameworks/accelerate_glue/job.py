@@ -128,18 +128,18 @@ def check_the_main_process_may_configure_validate_and_save_alone(accelerator, ra
 
 
 def check_a_checkpoint_ends_the_window_if_all_ranks_save_it(accelerator, rank, dir):
-    attach(accelerator, dir, every=100)
+    attach(accelerator, dir, every=5)
     model, optimizer, loader = prepare(accelerator)
     for step, batch in enumerate(loader, 1):
         train_step(accelerator, model, optimizer, batch)
-        if step == 2 or (step, rank) == (4, 0):
+        if step in (2, 5) or (step, rank) == (4, 0):
             accelerator.log({"val": rank})
             for name in "best", "last":
                 accelerator.save_state(dir / name)
         accelerator.wait_for_everyone()
     end(accelerator, dir)
-    assert [report["step"] for report in reports(dir)] == [2, 6]
-    assert series(dir, "val") == {2: 0.5, 4: 0}
+    assert [report["step"] for report in reports(dir)] == [2, 5, 6]
+    assert series(dir, "val") == {2: 0.5, 4: 0, 5: 0.5}
 
 
 def check_a_nan_has_its_true_step_and_rank(accelerator, rank, dir):
