@@ -47,8 +47,9 @@ class Call:
             elif not (tag in self._traced and isinstance(value, float)) or math.isfinite(value):
                 self._log.write(tag, value, kind=kind)
 
-    def check_losses(self, batch: EvaluationBatch) -> None:
-        """Writes only those that are not finite. The curve's value is the Trainer's."""
+    def end_batch(self, batch: EvaluationBatch) -> None:
+        """Writes only the losses that are not finite. The curve's value is the Trainer's."""
+        self._log.logger.progress()  # A sign of life, also from a batch that has no loss.
         if batch.losses is not None:
             self._traced.add(tag := tag_of(f"{batch.prefix}_loss"))
             self._log.write(tag, batch.losses, weight=~batch.losses.isfinite())
@@ -75,6 +76,12 @@ class Call:
         if callable(getattr(owner, name, None)):
             self._patches.append(Patch(owner, name, functools.partial(self._guarded, around)))
 
+    def _around_last_event(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        """Closes only once all callbacks have had it, so that each may still use the logger."""
+        control = method(*args, **kwargs)
+        self.close()
+        return control
+
     def _guarded(self, around: Method | None, method: Method, /, *args: Any, **kwargs: Any) -> Any:
         self._depth += 1
         try:
@@ -93,6 +100,12 @@ class Evaluation(Call):
     def __init__(self, log: TrainerLog, folder: Path | None, trainer: Any) -> None:
         log.open_evaluation(trainer.state.global_step, device=trainer.args.device)
         super().__init__(log, folder, trainer.state.global_step)
-        log.logger.progress(paused=True)
         self._wrap(trainer, "prediction_step")
         self._wrap(trainer, "compute_metrics")
+        for name in "on_evaluate", "on_predict":
+            self._wrap(trainer.callback_handler, name, self._around_last_event)
+
+    def end_batch(self, batch: EvaluationBatch) -> None:
+        super().end_batch(batch)
+        # A subclass's `predict` may send no last event, and the script's further work is no stall.
+        self._log.logger.progress(paused=batch.trainer.accelerator.gradient_state.end_of_dataloader)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from transformers import TrainerCallback
 
@@ -13,6 +14,7 @@ from .._frameworks.trainer_log import TrainerLog
 from .._logger import Logger
 from ._call import Call, Evaluation, release
 from ._entries import Entry, entries
+from ._postponed import Postponed
 from ._stack import calling_trainer, evaluation_batch
 from ._training import Training
 
@@ -34,23 +36,32 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
         self._options = options
         self._dir = None if dir is None else Path(os.path.abspath(dir))
         self._subfolder = ""
-        self._last_call: Call | None = None
-        self._first_batch: list[Entry] = []  # What it logs before an evaluation's logger opens.
+        # The wrapped methods keep it alive. Once it is closed, it must not keep its Trainer so.
+        self._last_call: weakref.ref[Call] | None = None
+        # What an evaluation's first batch gives to `Trainer.log` and to `logger`, before it opens.
+        self._early_logs: list[Entry] = []
+        self._early_logger: Postponed | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last_call": None, "_first_batch": []}
+        return vars(self) | {"_last_call": None, "_early_logs": [], "_early_logger": None}
 
     @property
     def logger(self) -> Logger:
         """For notes, histograms and the like. RuntimeError between the Trainer's calls."""
-        return self._log.logger
+        if self._call or (batch := evaluation_batch()) is None:
+            return self._log.logger
+        if self._early_logger is None:
+            rank, size = batch.trainer.args.process_index, batch.trainer.args.world_size
+            self._early_logger = Postponed(rank=rank, world_size=size, is_primary=rank == 0)
+        return cast(Logger, self._early_logger)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer = calling_trainer(state)
         self._subfolder = _trial_name(trainer) if state.is_hyper_param_search else ""
         self._abandon()
         watch = self._options.get("watch", False)
-        self._last_call = Training(self._log, self._folder, trainer, self._subfolder, watch)
+        call = Training(self._log, self._folder, trainer, self._subfolder, watch)
+        self._last_call = weakref.ref(call)
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if isinstance(call := self._call, Training):
@@ -64,9 +75,6 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
         if isinstance(call := self._call, Training):
             call.on_epoch_end()
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._close()
-
     def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """An evaluation's first event on all ranks, and so the first that may open the logger."""
         if (batch := evaluation_batch()) is None:
@@ -74,31 +82,30 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
         call = self._call
         if call is None or (batch.is_first and isinstance(call, Evaluation)):
             self._abandon()
-            call = self._last_call = Evaluation(self._log, self._folder, batch.trainer)
-            call.write(self._first_batch)
-        self._first_batch.clear()
-        call.check_losses(batch)
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if isinstance(self._call, Evaluation):
-            self._close()
+            call = Evaluation(self._log, self._folder, batch.trainer)
+            self._last_call = weakref.ref(call)
+            if self._early_logger:
+                self._early_logger.replay(self._log.logger)
+            call.write(self._early_logs)
+        self._early_logs, self._early_logger = [], None
+        call.end_batch(batch)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
         self._write(entries(metrics or {}), state)
-        self.on_evaluate(args, state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         """Local, since a subclass may log on some ranks only."""
         batch = evaluation_batch()
         logged = entries(logs or {}, batch.prefix if batch else None)
         if batch and self._call is None:
-            self._first_batch += logged
+            self._early_logs += logged
         else:
             self._write(logged, state)
 
     @property
     def _call(self) -> Call | None:
-        return self._last_call if self._last_call and self._last_call.is_open else None
+        call = self._last_call() if self._last_call else None
+        return call if call and call.is_open else None
 
     @property
     def _folder(self) -> Path | None:
@@ -116,13 +123,9 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
             call.write(logged)
             call.close()
 
-    def _close(self, error: BaseException | None = None) -> None:
-        call, self._last_call = self._last_call, None
-        if call:
-            call.close(error)
-
     def _abandon(self) -> None:
-        self._close(RuntimeError("an exception has ended the last call"))
+        if call := self._call:
+            call.close(RuntimeError("an exception has ended the last call"))
         release(self._folder)
 
 

@@ -11,7 +11,7 @@ from .._types import Kind
 _OF_EACH_STEP = {"loss", "grad_norm", "learning_rate", "epoch", "num_input_tokens_seen"}
 # These cover the run so far, so a window's last one stands for it. `num_tokens` is TRL's.
 _RUNNING = {"train_runtime", "train_tokens_per_second", "total_flos", "num_tokens"}
-_EVALUATED = ("eval_", "test_")
+_EVALUATED = ("eval_", "test_", "predict_")  # The last is the prefix of transformers' examples.
 
 
 class Entry(NamedTuple):

@@ -19,10 +19,12 @@ _LABEL_TABLES = {"id2label", "label2id"}  # They may have many thousands of entr
 
 
 def hyperparameters(trainer: Any) -> dict[str, Any]:
-    """The arguments, a trial's parameters, and the model's config under `model`."""
+    """The arguments, a trial's parameters, the model's config, and its adapters' under `peft`."""
     config = getattr(trainer.model, "config", None)
     values = _to_dict(trainer.args) | {"train_batch_size": trainer.state.train_batch_size}
     values |= trainer.state.trial_params or {}
+    if adapters := getattr(trainer.model, "peft_config", None):
+        values["peft"] = adapters
     public: dict[str, Any] = _without_secrets(values | {"model": _to_dict(config)})
     return public
 

@@ -24,9 +24,9 @@ _END = object()
 class Training(Call):
     """The Trainer logs, evaluates and saves after `on_step_end`, and all that belongs to the step.
 
-    So the logger's step ends only when the next one asks for its data, or when a pause begins. One
-    flush after the pauses then draws what they wrote. Every rank pauses alike, so what a rank logs
-    never decides on a flush.
+    So the logger's step ends only when the next one asks for its data, or when an evaluation or a
+    checkpoint begins. A flush after those draws what they wrote. Every rank makes them alike, so
+    what a rank logs never decides on a flush.
     """
 
     def __init__(
@@ -39,7 +39,6 @@ class Training(Call):
         self._trainer = trainer
         self._ended = state.global_step  # The last step that the logger knows of.
         self._needs_flush = False
-        self._pauses = 0
         self._epoch = int(state.epoch or 0)
         self._source: object = None
         self._batches: Iterator[Any] = iter(())
@@ -57,12 +56,15 @@ class Training(Call):
             self._wrap(trainer, "_get_grad_norm", self.figures.around_norm)
         else:
             self._wrap(trainer.accelerator, "clip_grad_norm_", self.figures.around_norm)
-        for name in "evaluate", "predict", "_save_checkpoint", "_load_best_model":
+        for name in "evaluate", "predict":
+            self._wrap(trainer, name, self._around_evaluation)
+        for name in "_save_checkpoint", "_load_best_model":
             self._wrap(trainer, name, self._around_pause)
         # These are wrapped only to see an exception. The first two are not in older versions.
         for name in "_run_epoch", "_finalize_training", "_maybe_log_save_evaluate":
             self._wrap(trainer, name)
         self._wrap(trainer.callback_handler, "call_event")
+        self._wrap(trainer.callback_handler, "on_train_end", self._around_last_event)
 
     def write(self, entries: Iterable[Entry]) -> None:
         super().write(entry for entry in entries if entry.tag not in self._drawn)
@@ -108,18 +110,21 @@ class Training(Call):
             )
         return result
 
+    def _around_evaluation(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        """The flush that follows makes its time a validation's. A pause would hide a hang."""
+        self._end_step()
+        self._needs_flush |= not self._is_under_way
+        return method(*args, **kwargs)
+
     def _around_pause(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
-        """The time counts as no step's, and is no stall. Pauses nest."""
-        if not self._is_under_way:
-            self._end_step()
-            self._needs_flush = True
-        self._pauses += 1
+        """The time counts as no step's, and is no stall."""
+        self._end_window()  # Or the time of an evaluation before the pause would be a step's.
+        self._needs_flush = not self._is_under_way
         self._log.logger.progress(paused=True)
         try:
             return method(*args, **kwargs)
         finally:
-            self._pauses -= 1
-            if self.is_open and not self._pauses:
+            if self.is_open:
                 self._log.logger.progress(paused=False)
 
     def _end_step(self) -> None:

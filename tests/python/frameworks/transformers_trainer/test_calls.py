@@ -1,7 +1,9 @@
 """One callback, or one folder, over several calls of the Trainer."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import optuna
 import pytest
@@ -156,6 +158,15 @@ def test_a_callback_can_be_copied_at_any_time_and_the_copy_is_closed(dir):
         copies[0].logger.note("")
     rig.trainer(dir, pickle.loads(pickle.dumps(copies[0])), max_steps=1).train()
     assert list(rig.series(dir, "train/loss")) == [1, 2]
+
+
+def test_a_callback_does_not_keep_its_last_model_in_memory(dir):
+    trainer = rig.trainer(dir, callback := rig.callback(dir), max_steps=1)
+    trainer.train()
+    model = weakref.ref(trainer.model)
+    del trainer
+    gc.collect()
+    assert model() is None, callback
 
 
 def test_a_wrong_option_is_refused_at_once(dir):

@@ -181,12 +181,15 @@ def test_hyperparameters_come_from_the_arguments_and_the_config_without_secrets(
 
     model = rig.llama()
     model.config.remark = "uses hf_" + "planted" * 5
+    model.peft_config = {
+        "default": dataclasses.make_dataclass("Lora", ["r", "token"])(4, "planted")
+    }
     args = rig.arguments(dir, Arguments, hub_token="planted", max_steps=1)
     rig.Trainer(model, args, train_dataset=rig.texts(2), callbacks=[rig.callback(dir)]).train()
 
     hparams = rankmeter.read(dir).hparams
     expected = {"learning_rate": 0.01, "max_new_tokens": 5, "model.hidden_size": 8}
-    assert hparams.items() >= (expected | {"model.bos_token_id": 1}).items()
+    assert hparams.items() >= (expected | {"model.bos_token_id": 1, "peft.default.r": 4}).items()
     assert "example.invalid/data" in json.dumps(hparams)
     assert not any(b"planted" in file.read_bytes() for file in dir.iterdir())
 

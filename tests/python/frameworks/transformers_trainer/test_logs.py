@@ -168,41 +168,87 @@ def test_the_best_model_is_still_found_and_loaded(dir):
     assert list(rig.series(dir, "train/train_loss")) == [6]
 
 
-def test_a_long_evaluation_or_save_is_a_pause_and_a_long_step_is_a_stall(dir):
-    stalls = []
+class Stalls(rankmeter.Sink):
+    """A stall names the function that a rank is in."""
 
-    def linger_in_pause():
-        time.sleep(1.5)
+    def __init__(self):
+        super().__init__()
+        self.messages = []
 
-    def linger_in_step():
+    def on_incident(self, incident):
+        self.messages.append(incident.message)
+
+    def name(self, function):
+        return any(f"in {function}" in message for message in self.messages)
+
+    def hang_until_named(self):
         deadline = time.monotonic() + PATIENCE
-        while not any("linger_in_step" in message for message in stalls):
-            assert time.monotonic() < deadline, stalls
+        while not self.name("hang_until_named"):
+            assert time.monotonic() < deadline, self.messages
             time.sleep(0.05)
 
+
+@pytest.mark.parametrize(
+    ("call", "event"),
+    [
+        ("train", "on_step_begin"),
+        ("train", "on_prediction_step"),
+        ("evaluate", "on_prediction_step"),
+    ],
+)
+def test_a_hang_in_a_step_or_an_evaluation_is_a_stall(dir, call, event):
+    stalls = Stalls()
+    callback = rig.callback(dir, stall_after=0.3, sinks=[stalls])
+    hanging = rig.on(event, lambda state: stalls.hang_until_named())
+    getattr(rig.trainer(dir, callback, hanging, eval_strategy="epoch"), call)()
+    assert stalls.name("hang_until_named")
+
+
+def test_a_long_save_is_no_stall_and_neither_it_nor_an_evaluation_is_step_time(dir):
     class Slow(rig.Trainer):
         def save_model(self, *args, **kwargs):
-            if self.state.global_step == 3:
-                linger_in_pause()
+            time.sleep(1 if self.state.global_step == 3 else 0)
             super().save_model(*args, **kwargs)
 
-        def training_step(self, *args, **kwargs):
-            if self.state.global_step == 4:
-                linger_in_step()
-            return super().training_step(*args, **kwargs)
+        def prediction_step(self, *args, **kwargs):
+            time.sleep(0.2 if self.state.global_step == 3 else 0)
+            return super().prediction_step(*args, **kwargs)
 
-    class Listener(rankmeter.Sink):
-        def on_incident(self, incident):
-            stalls.append(incident.message)
+    stalls = Stalls()
+    options = {"eval_strategy": "steps", "eval_steps": 3, "save_strategy": "steps", "save_steps": 3}
+    callback = rig.callback(dir, stall_after=0.3, sinks=[stalls])
+    rig.trainer(dir, callback, kind=Slow, max_steps=4, **options).train()
+    assert not stalls.name("save_model")
+    after = next(report["progress"] for report in readers.reports(dir) if report["step"] == 4)
+    assert after["paused_seconds"] >= 1 + 4 * 0.2  # They are the sleeps', and so are no step's.
 
-    rig.trainer(
-        dir,
-        rig.callback(dir, stall_after=0.3, sinks=[Listener()]),
-        kind=Slow,
-        parts={"compute_metrics": lambda prediction: linger_in_pause() or {}},
-        **{"eval_strategy": "steps", "eval_steps": 3, "save_strategy": "steps", "save_steps": 3},
-        **{"max_steps": 5, "save_only_model": True},
-    ).train()
-    assert not any("linger_in_pause" in message for message in stalls)
-    (after,) = (report["progress"] for report in readers.reports(dir) if report["step"] == 4)
-    assert after["paused_seconds"] >= 3  # They are the sleeps', and so are no step's.
+
+@pytest.mark.parametrize(
+    ("call", "event"),
+    [("train", "on_train_end"), ("evaluate", "on_evaluate"), ("predict", "on_predict")],
+)
+def test_a_callback_after_ours_has_the_logger_in_a_calls_last_event(dir, call, event):
+    callback = rig.callback(dir)
+    trainer = rig.trainer(dir, callback, rig.on(event, lambda _: callback.logger.write("last", 3)))
+    getattr(trainer, call)(*[rig.points(5)] * (call == "predict"))
+    assert rig.series(dir, "last") == {6 * (call == "train"): 3}
+    assert rankmeter.read(dir).closed and rig.wrapped(trainer) == []
+
+
+def test_the_logger_takes_every_batch_of_an_evaluation_by_itself(dir):
+    class Counting(rig.Trainer):
+        def compute_loss(self, model, inputs, **kwargs):
+            logger = callback.logger
+            with logger.timer("time/loss"):
+                logger.meter("samples", "sum").write(len(inputs["x"]))
+                logger.write("primary", logger.is_primary)
+                return super().compute_loss(model, inputs, **kwargs)
+
+    rig.trainer(dir, callback := rig.callback(dir), kind=Counting).evaluate()
+    (row,) = (row for row in rankmeter.read(dir).points if row["name"] == "primary")
+    assert (row["value"], row["count"], rig.series(dir, "samples")) == (1, 4, {0: 7})
+
+
+def test_the_prefix_of_transformers_example_scripts_stays_out_of_trainings_curves(dir):
+    metrics = rig.trainer(dir).predict(rig.points(5), metric_key_prefix="predict").metrics
+    assert rig.series(dir, "predict/loss") == {0: metrics["predict_loss"]}

@@ -67,6 +67,7 @@ def check_logs_are_means_over_the_ranks_that_gave_them(dir):
             step = self.state.global_step + model.training
             if RANK == 1:
                 self.log({"alone": step})
+                callback.logger.meter(f"batches/{model.training}", "sum").write(1)
             if model.training:
                 self.log({"both": torch.tensor(step + RANK)})
             return super().compute_loss(model, *args, **kwargs)
@@ -74,7 +75,7 @@ def check_logs_are_means_over_the_ranks_that_gave_them(dir):
         def log(self, logs, start_time=None):
             super().log(logs | {"added": RANK}, start_time)
 
-    trainer = rig.trainer(dir, rig.callback(dir, every=2), kind=Chatty, max_steps=4)
+    trainer = rig.trainer(dir, callback := rig.callback(dir, every=2), kind=Chatty, max_steps=4)
     if RANK == 0:
         transformers.Trainer.log(trainer, {"before": 1})
     trainer.train()
@@ -86,6 +87,7 @@ def check_logs_are_means_over_the_ranks_that_gave_them(dir):
     assert rig.series(dir, "train/both") == {2: 2, 4: 4}
     assert rig.series(dir, "train/added")[2] == 0.6  # Rank 1 logs three times a step, rank 0 twice.
     assert rig.series(dir, "eval/alone") == {4: 4}
+    assert rig.series(dir, "batches/False") == {4: 3}  # Those of `predict`, from its first on.
     assert rig.series(dir, "eval/loss") == rig.logged(trainer, "eval_loss")
     assert rig.series(dir, "test/loss") == {4: tested["test_loss"]}
     assert (rig.series(dir, "train/before"), rig.series(dir, "train/after")) == ({0: 1}, {4: 2})
