@@ -22,7 +22,7 @@ _open_calls: dict[Path, Call] = {}
 def release(folder: Path | None) -> None:
     """Closes the call that an exception has left open in this folder, of whichever callback."""
     if folder is not None and (call := _open_calls.get(folder)):
-        call.close(RuntimeError("an exception has ended the call"))
+        call.abandon()
 
 
 class Call:
@@ -67,6 +67,10 @@ class Call:
             self._end_window(error)
         finally:
             self._log.close(error)
+
+    def abandon(self) -> None:
+        """Closes a call that has ended unseen. The other ranks may never come."""
+        self.close(RuntimeError("an exception has ended the call"))
 
     def _end_window(self, error: BaseException | None) -> None:
         self._log.end_validation()

@@ -125,7 +125,7 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
 
     def _abandon(self) -> None:
         if call := self._call:
-            call.close(RuntimeError("an exception has ended the last call"))
+            call.abandon()
         release(self._folder)
 
 

@@ -24,12 +24,15 @@ class EvaluationBatch(NamedTuple):
 
 def calling_trainer(state: object) -> Any:
     """The Trainer that has sent an event with this state."""
-    for frame in _frames():
-        if frame.f_code.co_varnames[:1] == ("self",):
-            owner = frame.f_locals.get("self")
-            if isinstance(owner, Trainer) and getattr(owner, "state", None) is state:
-                return owner
+    for _, trainer in _trainer_methods():
+        if getattr(trainer, "state", None) is state:
+            return trainer
     raise RuntimeError("RankmeterCallback takes its events from a transformers.Trainer only")
+
+
+def is_training() -> bool:
+    """Unlike `Trainer.is_in_train`, it is false after an exception."""
+    return any(name in ("train", "_inner_training_loop") for name, _ in _trainer_methods())
 
 
 def evaluation_batch() -> EvaluationBatch | None:
@@ -45,6 +48,13 @@ def evaluation_batch() -> EvaluationBatch | None:
                     _own_losses(variables),
                 )
     return None
+
+
+def _trainer_methods() -> Iterator[tuple[str, Any]]:
+    for frame in _frames():
+        is_method = frame.f_code.co_varnames[:1] == ("self",)
+        if is_method and isinstance(owner := frame.f_locals.get("self"), Trainer):
+            yield frame.f_code.co_name, owner
 
 
 def _frames() -> Iterator[FrameType]:

@@ -14,6 +14,7 @@ from ._call import Call, Method
 from ._entries import Entry, tag_of
 from ._figures import Figures
 from ._hparams import hyperparameters
+from ._stack import is_training
 
 # Our key among a checkpoint's callback states. Under the class's name, the Trainer would replace
 # the callback by a new one, without its options.
@@ -112,8 +113,11 @@ class Training(Call):
 
     def _around_evaluation(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
         """The flush that follows makes its time a validation's. A pause would hide a hang."""
-        self._end_step()
-        self._needs_flush |= not self._is_under_way
+        if is_training():
+            self._end_step()
+            self._needs_flush |= not self._is_under_way
+        else:  # As after Ctrl-C in a notebook, where no wrapped method was running.
+            self.abandon()
         return method(*args, **kwargs)
 
     def _around_pause(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:

@@ -141,6 +141,16 @@ def test_an_exception_that_we_cannot_see_leaves_the_folder_to_the_next_callback(
     assert rig.wrapped(failing) == []
 
 
+def test_an_evaluation_is_drawn_after_an_interrupt_that_we_could_not_see(dir):
+    interrupt = rig.fail_at("on_train_begin", 0, KeyboardInterrupt)
+    trainer = rig.trainer(dir, rig.callback(dir), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    metrics = trainer.evaluate()
+    assert rig.series(dir, "eval/loss") == {0: metrics["eval_loss"]}
+    assert rankmeter.read(dir).closed and rig.wrapped(trainer) == []
+
+
 def test_two_callbacks_share_a_trainer(dir, tmp_path):
     trainer = rig.trainer(dir, rig.callback(dir), rig.callback(tmp_path / "other"))
     trainer.train()
