@@ -69,7 +69,7 @@ TEST_F(Console, LeavesOutWhatIsUnknownAndMarksAPartialReport) {
 
 TEST_F(Console, AddsTheRollingEtaWhenThePaceHasChanged) {
   sink.on_report({.progress = {.eta_seconds = 3600, .rolling_eta_seconds = 3700}});
-  sink.on_report({.progress = {.eta_seconds = 3600, .rolling_eta_seconds = 7200}});
+  sink.on_report({.step = 1, .progress = {.eta_seconds = 3600, .rolling_eta_seconds = 7200}});
   EXPECT_THAT(lines(), ElementsAre(EndsWith("ETA 1:00:00"),
                                    EndsWith("ETA 1:00:00 (2:00:00 at the latest pace)")));
 }
@@ -80,10 +80,17 @@ TEST_F(Console, TellsEachEpochsTimeOnceAndTheTotalAtTheEnd) {
                           .finished_epoch = 0,
                           .finished_epoch_seconds = 75};
   sink.on_report({.progress = progress});
-  sink.on_report({.progress = progress});
+  sink.on_report({.step = 1, .progress = progress});
   sink.on_close(progress);
   EXPECT_THAT(lines(), ElementsAre(StartsWith("step"), "epoch 0 took 0:01:15", StartsWith("step"),
                                    "total time 1:01:01 (0:01:00 in validation and other pauses)"));
+}
+
+TEST_F(Console, AnEmptyReportThatRepeatsAStepHasNoLine) {
+  sink.on_report({.step = 5});
+  sink.on_report({.step = 5});
+  sink.on_report({.step = 5, .meters = {{"val", {.value = 1}}}});
+  EXPECT_THAT(lines(), ElementsAre(StartsWith("step 5"), EndsWith("val 1")));
 }
 
 TEST_F(Console, ALoggerThatNeverReportedEndsInSilence) {
@@ -133,17 +140,13 @@ TEST_F(Console, AWatchedModelsLayersCrowdNoOtherMeterOut) {
 
 TEST_F(Console, ShowsMfuAndTheFullestOfSeveralGpus) {
   StoredReport stored = stored_alone(
-      {.progress = {.mfu = 0.4123, .max_gpu_memory_bytes = 5 << 20, .max_gpu_memory_rank = 0}});
+      {.progress = {
+           .steps = 1, .mfu = 0.4123, .max_gpu_memory_bytes = 5 << 20, .max_gpu_memory_rank = 0}});
   sink.on_stored(stored);
   stored.ranks = 2;
   sink.on_stored(stored);
   EXPECT_THAT(lines(), ElementsAre(EndsWith("| MFU 41.2%"),
                                    EndsWith("| MFU 41.2% | fullest GPU 5 MiB (rank 0)")));
-}
-
-TEST_F(Console, ALoggerThatNeverReportedEndsInSilence) {
-  sink.on_close({});
-  EXPECT_THAT(lines(), ElementsAre());
 }
 
 TEST_F(Console, AThousandAlertsGiveTheEarliestAndASummary) {

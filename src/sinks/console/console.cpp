@@ -117,11 +117,13 @@ void ConsoleSink::print(Terminal& terminal, std::string_view text, Terminal::Lev
 }
 
 void ConsoleSink::on_stored(const StoredReport& stored) {
-  reported_ = true;
   const Report& report = *stored.joined;
-  Fields fields = progress_fields(report, stored.ranks);
-  add_values(fields, report, stored.has_layers);
-  print(out_, fmt::to_string(fmt::join(fields, " | ")));
+  const bool repeats_step = std::exchange(step_, report.step) == report.step;
+  if (!repeats_step || report.progress.steps > 0 || !report.meters.empty() || report.partial) {
+    Fields fields = progress_fields(report, stored.ranks);
+    add_values(fields, report, stored.has_layers);
+    print(out_, fmt::to_string(fmt::join(fields, " | ")));
+  }
   const Progress& progress = report.progress;
   if (std::exchange(finished_epoch_, progress.finished_epoch) != progress.finished_epoch &&
       progress.finished_epoch && progress.finished_epoch_seconds) {
@@ -157,7 +159,7 @@ void ConsoleSink::on_incident(const Incident& incident) {
 }
 
 void ConsoleSink::on_close(const Progress& progress) {
-  if (!reported_) return;
+  if (!step_) return;
   std::string line = "total time " + clock_text(progress.elapsed_seconds);
   if (progress.paused_seconds >= 1) {
     line +=

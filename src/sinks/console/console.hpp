@@ -41,7 +41,7 @@ class ConsoleSink : public BuiltInSink {
   Terminal out_;
   Terminal error_;
   std::optional<std::int64_t> finished_epoch_;  ///< The last one that was printed.
-  bool reported_ = false;
+  std::optional<std::int64_t> step_;            ///< The last report's.
 };
 
 }  // namespace rankmeter::detail
