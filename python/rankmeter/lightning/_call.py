@@ -8,7 +8,7 @@ from .._frameworks.trainer_log import TrainerLog
 from . import _internals
 from ._internals import Logged
 from ._training import Training
-from ._values import Values
+from ._values import Owners, Values
 
 
 class Loaded(NamedTuple):
@@ -24,13 +24,15 @@ class Call:
     The log opens later, when the trainer has restored its step and is past the sanity check.
     """
 
-    def __init__(self, trainer: Any, stage: str, callback: object, log: TrainerLog) -> None:
+    def __init__(
+        self, trainer: Any, stage: str, callback: object, log: TrainerLog, owners: Owners
+    ) -> None:
         self.log = log
         self.loaded: Loaded | None = None
-        self.training = Training(trainer, log)
+        self.training = Training(trainer, log, owners)
         self._trainer = trainer
         self._callback = callback
-        self._evaluation = Values(log)
+        self._evaluation = Values(log, owners, "test" if stage == "test" else "val")
         self._taps = _internals.tap(trainer, stage, self)
 
     @property

@@ -11,8 +11,11 @@ from .._frameworks.trainer_log import TrainerLog
 from .._logger import Logger
 from ._call import Call, Loaded
 from ._packages import Callback, check_supported
+from ._values import Owners
 
-_OFFSET = "rankmeter_offset"  # A checkpoint's key: what the curves add to its `global_step`.
+# A checkpoint's keys. Lightning restores a callback's `state_dict` only for `fit`.
+_OFFSET = "rankmeter_offset"  # What the curves add to its `global_step`.
+_OWNERS = "rankmeter_names"
 
 
 class RankmeterCallback(Callback):  # type: ignore[misc]
@@ -30,6 +33,7 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
 
     def __init__(self, dir: str | os.PathLike[str] | None, **options: Any) -> None:
         self._log = TrainerLog(dir, options)
+        self._owners: Owners = {}
         self._call: Call | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -49,7 +53,7 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
         if stage != "predict":
             # A quick check must not take the place of the folder's curves.
             log = TrainerLog(None, {"console": False}) if trainer.fast_dev_run else self._log
-            self._call = Call(trainer, stage, self, log)
+            self._call = Call(trainer, stage, self, log, self._owners)
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._end(None)
@@ -59,10 +63,12 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint[_OFFSET] = self._call.offset if self._call else self._log.offset
+        checkpoint[_OWNERS] = dict(self._owners)
         if self._call:
             self._call.pause()
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self._owners.update(checkpoint.get(_OWNERS, {}))
         if self._call:
             self._call.loaded = Loaded(checkpoint.get("global_step", 0), checkpoint.get(_OFFSET, 0))
 

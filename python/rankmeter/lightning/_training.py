@@ -13,7 +13,7 @@ from .._frameworks.trainer_log import TrainerLog
 from . import _batches, _internals
 from ._gradients import Bystanders
 from ._internals import Logged
-from ._values import TrainingValues
+from ._values import Owners, TrainingValues
 
 
 @dataclasses.dataclass
@@ -32,12 +32,13 @@ class _Step:
 class Training:
     """`take` may come before `start`. All else needs the open log."""
 
-    def __init__(self, trainer: Any, log: TrainerLog) -> None:
+    def __init__(self, trainer: Any, log: TrainerLog, owners: Owners) -> None:
         # From a resume to its first batch. Lightning may validate or end the epoch a second time.
         self.is_repeating = False
         self._trainer = trainer
         self._log = log
-        self._values = TrainingValues(log)
+        self._owners = owners
+        self._values = TrainingValues(log, owners)
         self._step = _Step(0)
         self._stride = 1
         self._fetch: Timer | None = None
@@ -114,7 +115,7 @@ class Training:
 
     def end_epoch(self) -> None:
         if self.is_repeating:
-            self._values = TrainingValues(self._log)
+            self._values = TrainingValues(self._log, self._owners)
             return
         self._values.end_epoch()
         if "epoch" not in self._values.names:

@@ -13,6 +13,10 @@ from .._frameworks.trainer_log import TrainerLog
 from .._types import Kind, Value
 from ._internals import Logged
 
+Owners = dict[str, str]
+"""For each name of the run, the first of `_STAGES` that has logged it."""
+
+_STAGES = ("train", "val", "test")
 _MOST_HELD = 10_000  # For a module that logs on and on, and never steps.
 _EXTREMES: dict[Kind, Any] = {"min": torch.fmin, "max": torch.fmax}  # They pass over a NaN.
 
@@ -20,21 +24,22 @@ _EXTREMES: dict[Kind, Any] = {"min": torch.fmin, "max": torch.fmax}  # They pass
 class Values:
     """The values of an evaluation. It lies within one window, so the meters reduce them."""
 
-    def __init__(self, log: TrainerLog) -> None:
-        self.names: set[str | None] = set()
+    def __init__(self, log: TrainerLog, owners: Owners, stage: str) -> None:
+        self.names: set[str] = set()
         self._log = log
+        self._owners = owners
+        self._stage = stage
         self._held: list[tuple[str, Value, Value, Kind]] = []
         self._metrics: dict[str, Callable[[], torch.Tensor | None]] = {}
 
     def take(self, logged: Logged, hold: bool) -> None:
         """With `hold`, what it would write now is kept back until `release`."""
-        self.names.update((logged.step_name, logged.epoch_name))
         if logged.step_name is not None:
-            self._write(logged.step_name, logged, hold)
+            self._write(self._claim(logged.step_name), logged, hold)
         if logged.epoch_name is not None and logged.computed is not None:
-            self._metrics[logged.epoch_name] = logged.computed
+            self._metrics[self._claim(logged.epoch_name)] = logged.computed
         elif logged.epoch_name is not None:
-            self._add_to_epoch(logged.epoch_name, logged, hold)
+            self._add_to_epoch(self._claim(logged.epoch_name), logged, hold)
 
     def release(self) -> None:
         held, self._held = self._held, []
@@ -46,6 +51,13 @@ class Values:
         for name, computed in self._metrics.items():
             self._log.write(name, computed())
         self._metrics.clear()
+
+    def _claim(self, name: str) -> str:
+        """The curve's name. Stages meet at one step, so under one name they would be averaged."""
+        self.names.add(name)
+        owner = min(self._owners.get(name, self._stage), self._stage, key=_STAGES.index)
+        self._owners[name] = owner
+        return name if owner == self._stage else f"{self._stage}/{name}"
 
     def _add_to_epoch(self, name: str, logged: Logged, hold: bool) -> None:
         self._write(name, logged, hold)
@@ -65,8 +77,8 @@ class TrainingValues(Values):
     Lightning's own sums will not do: one NaN spoils them, and does not show before the epoch's end.
     """
 
-    def __init__(self, log: TrainerLog) -> None:
-        super().__init__(log)
+    def __init__(self, log: TrainerLog, owners: Owners) -> None:
+        super().__init__(log, owners, "train")
         self._totals: dict[tuple[str, Kind], _Total] = {}
 
     def end_epoch(self) -> None:

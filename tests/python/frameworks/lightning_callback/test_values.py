@@ -153,6 +153,27 @@ def test_a_validations_values_for_each_batch_make_one_point(tmp_path):
     assert run.series("x_step") == run.series("x_epoch") == {6: 2}
 
 
+@pytest.mark.parametrize("on_epoch", [False, True])
+def test_a_name_that_the_stages_share_gives_a_curve_for_each(tmp_path, on_epoch):
+    class Shared(Model):
+        def in_training(self, batch):
+            self.log("x", 1.0, on_step=not on_epoch, on_epoch=on_epoch)
+
+        def in_evaluation(self, batch):
+            self.log("x", batch[:, 0].mean())
+
+        test_step = Model.validation_step
+
+    trainer = rig.trainer(rig.callback(tmp_path, every=50))
+    trainer.fit(Shared(), loader(), loader(5))
+    trainer.save_checkpoint("a.ckpt")
+    later = rig.trainer(rig.callback(tmp_path))
+    later.test(Shared(), loader(7), ckpt_path="a.ckpt", verbose=False)
+    points = readers.scalars(tmp_path)
+    expected = {"x": 1, "val/x": 2, "test/x": 3, "val": 602, "test/val": 3}
+    assert {tag: points[tag] for tag in expected} == {t: [(6, v)] for t, v in expected.items()}
+
+
 def test_torchmetrics_are_computed_and_reset_as_often_as_without_us(tmp_path):
     calls = collections.Counter()
 
