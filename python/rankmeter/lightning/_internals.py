@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from .._types import Kind, Value
+from .._types import Kind
 from ._batches import leading_size
 from ._taps import Tap
 
@@ -26,7 +26,7 @@ class Logged(NamedTuple):
     """None without `on_epoch`."""
     value: torch.Tensor | None
     """This rank's, for this batch. None for a TorchMetrics object that was only updated."""
-    weight: Value
+    weight: float | torch.Tensor
     kind: Kind
     in_batch: bool
     computed: Callable[[], torch.Tensor | None] | None
@@ -72,7 +72,7 @@ def _relay(
     *,
     logger: bool,
     add_dataloader_idx: bool,
-    batch_size: Value,
+    batch_size: int | torch.Tensor | None,
     rank_zero_only: bool,
     **_: object,
 ) -> None:

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from .._frameworks.trainer_log import TrainerLog
 from .._types import Kind, Value
 from ._internals import Logged
+from ._total import EXTREMES, Total
 
 Owners = dict[str, str]
 """For each name of the run, the first of `_STAGES` that has logged it."""
 
 _STAGES = ("train", "val", "test")
 _MOST_HELD = 10_000  # For a module that logs on and on, and never steps.
-_EXTREMES: dict[Kind, Any] = {"min": torch.fmin, "max": torch.fmax}  # They pass over a NaN.
 
 
 class Values:
@@ -79,7 +77,7 @@ class TrainingValues(Values):
 
     def __init__(self, log: TrainerLog, owners: Owners) -> None:
         super().__init__(log, owners, "train")
-        self._totals: dict[tuple[str, Kind], _Total] = {}
+        self._totals: dict[tuple[str, Kind], Total] = {}
 
     def end_epoch(self) -> None:
         for (name, kind), total in self._totals.items():
@@ -89,47 +87,20 @@ class TrainingValues(Values):
 
     def _add_to_epoch(self, name: str, logged: Logged, hold: bool) -> None:
         assert logged.value is not None
-        total = self._totals.setdefault((name, logged.kind), _Total(logged.kind))
+        total = self._totals.setdefault((name, logged.kind), Total(logged.kind))
         try:
-            left_out = total.add(logged.value, logged.weight)
+            total.add(logged.value, logged.weight)
         except (TypeError, RuntimeError) as error:
             warnings.warn(f"rankmeter leaves out {name}: {error}", RuntimeWarning, stacklevel=1)
             return
         if logged.step_name is not None:  # That meter sees each NaN.
             return
         # A finite value has no weight here, so only a NaN is seen. An extreme takes no weight.
-        alarm = logged._replace(weight=left_out)
-        if logged.kind in _EXTREMES:
+        spoilt = (logged.value * 0).isnan()  # `isfinite` takes twice the launches.
+        alarm = logged._replace(weight=spoilt * logged.weight)
+        if logged.kind in EXTREMES:
             name, alarm = f"{name}_step", alarm._replace(kind="mean")
         self._write(name, alarm, hold)
-
-
-class _Total:
-    """One rank's reduction of finite values, in float64 on their device."""
-
-    def __init__(self, kind: Kind) -> None:
-        self._kind = kind
-        self._value: torch.Tensor | None = None
-        self._weight: torch.Tensor | float = 0.0
-
-    def add(self, value: torch.Tensor, weight: Any) -> Value:
-        """Returns the weight that it has left out: all of it if the value is not finite, else 0."""
-        finite = value.isfinite()
-        taken = finite.double() * weight
-        term = torch.where(finite, value * taken, math.nan if self._kind in _EXTREMES else 0)
-        if self._value is not None:
-            term = _EXTREMES.get(self._kind, torch.add)(self._value, term)
-        self._value, self._weight = term, self._weight + taken
-        left_out: torch.Tensor = weight - taken
-        return left_out
-
-    def result(self) -> tuple[Value, Value]:
-        """A value and a weight, which a meter of this kind merges with the other ranks'."""
-        if self._value is None or self._kind in _EXTREMES:
-            return self._value, 1
-        if self._kind == "sum":
-            return self._value, self._weight > 0
-        return self._value / self._weight, self._weight
 
 
 def _snapshot(value: Value) -> Value:

@@ -139,6 +139,21 @@ def test_an_epoch_without_a_finite_value_has_no_point(tmp_path, how):
     assert readers.scalars(tmp_path).keys() == OURS | {"loss"}
 
 
+def test_a_long_epoch_weighs_every_batch(tmp_path):
+    values = np.sin(np.arange(80))
+    weights = [2] * 70 + [1, 3, torch.tensor(5), torch.tensor(0)] + [3] * 6
+
+    class Long(Model):
+        def in_training(self, batch):
+            value, weight = values[self.global_step], weights[self.global_step]
+            for how in "mean", "min":
+                self.log(how, value, on_step=False, on_epoch=True, reduce_fx=how, batch_size=weight)
+
+    run = fit(tmp_path, Long(), train=loader(80, 1), every=50)
+    assert run.series("mean") == approx({80: np.average(values, weights=list(map(int, weights)))})
+    assert run.series("min") == approx({80: values.min()})
+
+
 def test_an_epochs_value_has_no_point_before_the_epoch_ends(tmp_path):
     run = fit(tmp_path, Talkative(), every=2)
     assert list(run.series("a")) == list(run.series("min_epoch")) == [6]
