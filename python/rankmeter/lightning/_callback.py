@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,9 +15,19 @@ from ._call import Call, Loaded
 from ._packages import Callback, check_supported
 from ._values import Owners
 
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
 # A checkpoint's keys. Lightning restores a callback's `state_dict` only for `fit`.
 _OFFSET = "rankmeter_offset"  # What the curves add to its `global_step`.
 _OWNERS = "rankmeter_names"
+
+
+def _spell_out_options(init: _Function) -> _Function:
+    """`LightningCLI` takes from a config only what the signature names."""
+    own, dir, watch, _ = inspect.signature(init, eval_str=True).parameters.values()
+    _, *options = inspect.signature(Logger, eval_str=True).parameters.values()
+    vars(init)["__signature__"] = inspect.Signature([own, dir, watch, *options])
+    return init
 
 
 class RankmeterCallback(Callback):  # type: ignore[misc]
@@ -28,11 +40,16 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
 
     Args:
         dir: The run's folder. With None no files are written.
-        options: Those of `rankmeter.Logger`; and `watch=True`, which watches the module's layers.
+        watch: Watches the module's layers.
+        options: Those of `rankmeter.Logger`.
     """
 
-    def __init__(self, dir: str | os.PathLike[str] | None, **options: Any) -> None:
-        self._log = TrainerLog(dir, options)
+    @_spell_out_options
+    def __init__(
+        self, dir: str | os.PathLike[str] | None, *, watch: bool = False, **options: Any
+    ) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        self._log = TrainerLog(dir, given | {"watch": watch})
         self._owners: Owners = {}
         self._call: Call | None = None
 

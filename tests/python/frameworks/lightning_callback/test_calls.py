@@ -77,6 +77,15 @@ def test_a_wrong_option_is_refused_at_once():
         RankmeterCallback("runs/a", evry=5)
 
 
+def test_a_config_finds_each_option_in_the_signature_and_may_pass_every_default(tmp_path):
+    """As `LightningCLI` does."""
+    call = inspect.signature(RankmeterCallback).bind(tmp_path, console=False)
+    call.apply_defaults()
+    assert call.arguments.keys() == {"watch", *inspect.signature(rankmeter.Logger).parameters}
+    rig.trainer(RankmeterCallback(**call.arguments)).fit(Model(), loader())
+    assert rankmeter.read(tmp_path).progress["total_steps"] == 6
+
+
 def test_repeated_calls_draw_one_curve(tmp_path):
     ours, model = rig.callback(tmp_path, every=3), Model()
     trainer = rig.trainer(ours)
