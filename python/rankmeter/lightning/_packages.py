@@ -12,7 +12,7 @@ _MODULES = {"lightning": "lightning.pytorch", "pytorch_lightning": "pytorch_ligh
 
 
 def _import(package: str) -> Any:
-    require(package, extra="lightning", oldest="2.2", below="3")
+    require(package, extra="lightning", oldest="2.5", below="3")
     return importlib.import_module(_MODULES[package])
 
 

@@ -67,8 +67,8 @@ def test_the_package_pytorch_lightning_is_served_too(tmp_path):
 
 
 def test_an_unsupported_version_is_an_error_that_names_the_range(tmp_path, monkeypatch):
-    monkeypatch.setattr(lightning, "__version__", "1.9.5")
-    with pytest.raises(ImportError, match=r"lightning>=2\.2,<3, but 1\.9\.5"):
+    monkeypatch.setattr(lightning, "__version__", "2.4.0")
+    with pytest.raises(ImportError, match=r"lightning>=2\.5,<3, but 2\.4\.0"):
         fit(tmp_path, Model())
 
 
