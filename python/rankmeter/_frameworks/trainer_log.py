@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import operator
 import os
 import time
 import warnings
@@ -44,6 +45,8 @@ class TrainerLog:
         self._resume_step: int | None = self._options.pop("resume_step", None)
         if "sinks" in self._options:
             self._options["sinks"] = list(self._options["sinks"])
+        self.every = _period(self._options)
+        """The steps in a window; 0 if there is no period, or a preset has a schedule instead."""
         self._made_at = time.time()
         self.offset = 0
         self._subfolder = ""
@@ -230,10 +233,7 @@ class TrainerLog:
         if device is not None and device.type == "cuda":
             found["device"] = device
         options = found | self._ranks | self._options
-        every = options.get("every")
-        if every is None:
-            every = 0 if options.get("preset") else _DEFAULT_EVERY
-        self._call = _Call(Logger(self._folder, **options), step, every)
+        self._call = _Call(Logger(self._folder, **options), step, self.every)
         return self._call
 
 
@@ -274,6 +274,14 @@ class _Call:
             yield
         except (TypeError, ValueError, RuntimeError) as error:
             self.warn(subject, error)
+
+
+def _period(options: Mapping[str, Any]) -> int:
+    if (every := options.get("every")) is None:
+        return 0 if options.get("preset") else _DEFAULT_EVERY
+    if (period := operator.index(every)) < 0:
+        raise ValueError(f"every is {every}: give a number of steps, or 0 for never")
+    return period
 
 
 def _find_meter(logger: Logger, name: str, kind: Kind, reduce: bool) -> Meter:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from .._frameworks.trainer_log import _DEFAULT_EVERY, TrainerLog
+from .._frameworks.trainer_log import TrainerLog
 from .._logger import Logger
 from . import _position, _values
 from ._position import Position
@@ -34,10 +33,6 @@ class Curves:
         on_open: Callable[[Logger], None],
     ) -> None:
         """Collective. `on_open` is given each logger that is opened for training."""
-        every = options.get("every")
-        self._every = _DEFAULT_EVERY if every is None else operator.index(every)
-        if self._every < 0:
-            raise ValueError(f"every is {every}: give a number of steps, or 0 for never")
         # Ranks may begin a step at different places among the script's own collectives, and on
         # NCCL that order matters.
         self._options = {"transport": "host", **options, "sinks": list(options.get("sinks", ()))}
@@ -116,7 +111,7 @@ class Curves:
         """
         if not self.is_training:
             return
-        flushes_anyway = self._every and (self.log.step + 1) % self._every == 0
+        flushes_anyway = self.log.every and (self.log.step + 1) % self.log.every == 0
         if not self._saved and not flushes_anyway:
             self._saved = True
             self._board.count(self._savers, 1)

@@ -17,6 +17,7 @@ from torch.nn.utils import clip_grad
 
 from .. import _dynamo
 from .._core import NonFiniteError
+from .._frameworks.patches import Patches
 from .._frameworks.trainer_log import TrainerLog
 from .._logger import Logger, is_crashing
 from .._watching.hooks import Hooks
@@ -24,7 +25,6 @@ from . import _position, _values
 from ._batches import Batches
 from ._curves import Curves
 from ._lasting import LastingLogger
-from ._patches import Patches
 from ._prepared import Prepared
 from ._steps import Steps
 

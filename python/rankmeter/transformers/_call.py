@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from .._frameworks.patches import Patches
 from .._frameworks.trainer_log import TrainerLog
 from ._entries import Entry, tag_of
-from ._patches import Patch
 from ._stack import EvaluationBatch
 
 Method = Callable[..., Any]
@@ -33,7 +33,7 @@ class Call:
         self._log = log
         self._folder = folder
         self._step = step  # The Trainer's count, for the step that logs belong to.
-        self._patches: list[Patch] = []
+        self._patches = Patches()
         self._depth = 0
         # Means of losses whose NaNs we have taken from each rank. They would blame rank 0.
         self._traced: set[str] = set()
@@ -61,8 +61,7 @@ class Call:
         self.is_open = False
         if self._folder is not None:
             _open_calls.pop(self._folder, None)
-        while self._patches:
-            self._patches.pop().remove()
+        self._patches.remove()
         try:
             self._end_window(error)
         finally:
@@ -78,7 +77,7 @@ class Call:
     def _wrap(self, owner: object, name: str, around: Method | None = None) -> None:
         """If the method exists. An exception that leaves all wrapped methods closes the call."""
         if callable(getattr(owner, name, None)):
-            self._patches.append(Patch(owner, name, functools.partial(self._guarded, around)))
+            self._patches.wrap(owner, name, functools.partial(self._guarded, around))
 
     def _around_last_event(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
         """Closes only once all callbacks have had it, so that each may still use the logger."""
