@@ -61,8 +61,7 @@ class Call:
             self.log.logger.progress(paused=True)
 
     def end(self, error: BaseException | None) -> None:
-        for tap in self._taps:
-            tap.remove()
+        self._taps.remove()
         self.training.end()
         self.log.close(error)
 

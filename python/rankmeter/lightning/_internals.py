@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
+from .._frameworks.patches import Patches
 from .._types import Kind
 from ._batches import leading_size
-from ._taps import Tap
 
 
 class Logged(NamedTuple):
@@ -41,15 +41,14 @@ class Listener(Protocol):
     def end_epoch(self) -> None: ...
 
 
-def tap(trainer: Any, stage: str, listener: Listener) -> list[Tap]:
+def tap(trainer: Any, stage: str, listener: Listener) -> Patches:
     """The fetches are those of training. Batches and epochs are also those of evaluation."""
     connector, training_loop = trainer._logger_connector, trainer.fit_loop.epoch_loop
-    taps = [
-        Tap(connector, "on_batch_end", listener.end_batch),
-        Tap(connector, "on_epoch_end", listener.end_epoch),
-        Tap(training_loop, "_on_before_fetch", listener.start_fetch),
-        Tap(training_loop, "_on_after_fetch", listener.end_fetch),
-    ]
+    taps = Patches()
+    taps.wrap(connector, "on_batch_end", _then(listener.end_batch))
+    taps.wrap(connector, "on_epoch_end", _then(listener.end_epoch))
+    taps.wrap(training_loop, "_on_before_fetch", _then(listener.start_fetch))
+    taps.wrap(training_loop, "_on_after_fetch", _then(listener.end_fetch))
     loops = {
         "fit": [training_loop, training_loop.val_loop],
         "validate": [trainer.validate_loop],
@@ -58,8 +57,19 @@ def tap(trainer: Any, stage: str, listener: Listener) -> list[Tap]:
     for loop in loops[stage]:
         results = loop._results
         relay = functools.partial(_relay, listener, results, trainer.is_global_zero)
-        taps.append(Tap(results, "log", relay))
+        taps.wrap(results, "log", _then(relay))
     return taps
+
+
+def _then(listen: Callable[..., object]) -> Any:
+    """Tells the listener of each call once it has returned, with the same arguments."""
+
+    def around(method: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+        result = method(*args, **kwargs)
+        listen(*args, **kwargs)
+        return result
+
+    return torch.compiler.disable(around)  # type: ignore[no-untyped-call]
 
 
 def _relay(
