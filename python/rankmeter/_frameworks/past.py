@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .._logger import Logger
-from .._reading.ending import find_ending
 
 
 class Past(NamedTuple):
@@ -16,16 +15,16 @@ class Past(NamedTuple):
     """They were trained by an earlier job, and not through this callback or a copy of it."""
 
 
-def ask_primary(dir: Any, made_at: float, options: Mapping[str, Any]) -> Past | None:
-    """Collective. None for a new folder. Other ranks than the primary may not see the folder.
+def share(find: Callable[[], Past | None], options: Mapping[str, Any]) -> Past | None:
+    """Collective. What the primary finds, since other ranks may not see the folder.
 
     A logger without files carries the answer, since it works with any group, and gives up on a
     rank that never comes.
     """
     shared = {name: options[name] for name in ("group", "timeout") if name in options}
     with Logger(console=False, transport="host", device="cpu", **shared) as log:
-        if log.is_primary and dir is not None and (ending := find_ending(dir)):
-            log.write({"step": ending.step, "foreign": ending.time < made_at})
+        if log.is_primary and (past := find()):
+            log.write(past._asdict())
         report = log.flush(0).result()
     if "step" not in report:
         return None

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import operator
 import os
 import time
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._core import Flush, Meter
 from .._logger import Logger
+from .._reading.ending import find_ending
 from .._types import Kind, Value
-from .past import Past, ask_primary
+from .call import Call
+from .past import Past, share
 
 if TYPE_CHECKING:
     import torch
 
-    from ..torch import Watch
-
 _DEFAULT_EVERY = 50
-_UNWEIGHTED = ("min", "max", "last")
 
 
 class TrainerLog:
@@ -37,7 +33,8 @@ class TrainerLog:
 
     def __init__(self, dir: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> None:
         self._dir = None if dir is None else os.path.abspath(dir)
-        self._options = dict(options)
+        # A configuration's None must not override what the framework knows.
+        self._options = {name: value for name, value in options.items() if value is not None}
         self._watch = self._options.pop("watch", False)
         if not isinstance(self._watch, bool):
             raise TypeError(f"watch is True or False, not {self._watch!r}")
@@ -51,14 +48,13 @@ class TrainerLog:
         self.offset = 0
         self._subfolder = ""
         self._ranks: dict[str, Any] = {}
-        # What this process has left in the folder. A spawned or forked one has to look.
-        self._left: tuple[int, Past] | None = None
+        self._left: dict[int, Past] = {}  # By each process's last call, under its id.
         # The true step and values of an evaluation that was drawn after an earlier job's curves.
         self._displaced: tuple[int, dict[str, float]] | None = None
-        self._call: _Call | None = None
+        self._call: Call | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_call": None, "_left": None}
+        return vars(self) | {"_call": None, "_left": {}}
 
     @property
     def is_open(self) -> bool:
@@ -92,7 +88,7 @@ class TrainerLog:
         """
         self._begin(alone)
         if subfolder != self._subfolder:
-            self._subfolder, self._left, self.offset = subfolder, None, 0
+            self._subfolder, self._left, self.offset = subfolder, {}, 0
         # The option serves a script that loads its own checkpoint, so the framework counts from 0.
         resume_step, self._resume_step = self._resume_step, None
         if offset is not None or step > 0:
@@ -100,7 +96,9 @@ class TrainerLog:
             resume_step = step + self.offset
         elif resume_step is not None:
             self.offset = resume_step
-        elif (past := self._past()) and not past.foreign:
+        elif (
+            past := self._agree(lambda: self._remembered() or self._stored())
+        ) and not past.foreign:
             resume_step = self.offset = past.step
         else:
             self.offset = 0
@@ -125,7 +123,7 @@ class TrainerLog:
         """
         self._begin(alone)
         true_step = step + (self.offset if offset is None else offset)
-        past = self._past()
+        past = self._agree(lambda: self._stored() or self._remembered())
         landing = max(true_step, past.step) if past else true_step
         call = self._open(landing, device, resume_step=landing if past else None)
         call.foreign = past is not None and past.foreign
@@ -136,13 +134,7 @@ class TrainerLog:
         self, name: str, value: Value, weight: Value = 1, kind: Kind = "mean", reduce: bool = True
     ) -> None:
         """A value that cannot be taken is a warning. A meter that exists keeps its options."""
-        call = self._open_call
-        try:
-            if (meter := call.meters.get(name)) is None:
-                meter = call.meters[name] = _find_meter(call.logger, name, kind, reduce)
-            meter.write(value, 1 if meter.kind in _UNWEIGHTED else weight)
-        except (TypeError, ValueError, RuntimeError) as error:
-            call.warn(name, error)
+        self._open_call.write(name, value, weight, kind, reduce)
 
     def hparams(self, values: Mapping[str, object]) -> None:
         """TensorBoard reads only a run's first ones, so give them all at once."""
@@ -202,7 +194,7 @@ class TrainerLog:
         call, self._call = self._call, None
         if call is None:
             return
-        self._left = os.getpid(), Past(call.step, call.foreign)
+        self._left[os.getpid()] = Past(call.step, call.foreign)
         for watcher in call.watches.values():
             watcher.remove()
         call.logger.__exit__(None, error, None)
@@ -211,7 +203,7 @@ class TrainerLog:
             self._displaced = call.true_step, earlier | call.values()
 
     @property
-    def _open_call(self) -> _Call:
+    def _open_call(self) -> Call:
         if self._call is None:
             raise RuntimeError("the logger is open only while the model is trained or evaluated")
         return self._call
@@ -224,56 +216,26 @@ class TrainerLog:
         self.close(RuntimeError("an exception has ended the last call"))
         self._ranks = {"group": "self"} if alone else {}
 
-    def _past(self) -> Past | None:
-        if self._left and self._left[0] == os.getpid():
-            return self._left[1]
-        return ask_primary(self._folder, self._made_at, self._ranks | self._options)
+    def _agree(self, find: Callable[[], Past | None]) -> Past | None:
+        """Collective. Only the primary's word counts, since it may have made calls alone."""
+        return share(find, self._ranks | self._options)
 
-    def _open(self, step: int, device: torch.device | None, **found: Any) -> _Call:
+    def _remembered(self) -> Past | None:
+        """The last step that ended. A spawned or forked process knows of none."""
+        return self._left.get(os.getpid())
+
+    def _stored(self) -> Past | None:
+        """It includes a step that an exception ended, whose alert an evaluation must not hide."""
+        if self._folder and (ending := find_ending(self._folder)):
+            return Past(ending.step, foreign=ending.time < self._made_at)
+        return None
+
+    def _open(self, step: int, device: torch.device | None, **found: Any) -> Call:
         if device is not None and device.type == "cuda":
             found["device"] = device
         options = found | self._ranks | self._options
-        self._call = _Call(Logger(self._folder, **options), step, self.every)
+        self._call = Call(Logger(self._folder, **options), step, self.every)
         return self._call
-
-
-class _Call:
-    """What lasts for one call of the framework."""
-
-    def __init__(self, logger: Logger, step: int, every: int) -> None:
-        self.logger = logger
-        self.step = step  # The curves' last.
-        self.meters: dict[str, Meter] = {}
-        self.watches: dict[str, Watch] = {}
-        self.foreign = False  # It evaluates in an earlier job's folder.
-        self.true_step: int | None = None  # If it does so at a later step than its own.
-        self.flushes: list[Flush] = []
-        self._every = every
-        self._warned: set[str] = set()
-
-    def passes_period(self, before: int) -> bool:
-        return self._every > 0 and self.step // self._every > before // self._every
-
-    def due(self, step: int) -> int:
-        """A step to come, or the multiple of `every` that the count will jump over on its way."""
-        multiple = step - step % self._every if self._every else step
-        return multiple if multiple > self.step else step
-
-    def values(self) -> dict[str, float]:
-        readings = (item for flush in self.flushes for item in flush.result().meters.items())
-        return {name: reading.value for name, reading in readings if reading.count}
-
-    def warn(self, subject: str, error: Exception) -> None:
-        if subject not in self._warned:
-            self._warned.add(subject)
-            warnings.warn(f"rankmeter leaves out {subject}: {error}", RuntimeWarning, stacklevel=1)
-
-    @contextlib.contextmanager
-    def tolerating(self, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except (TypeError, ValueError, RuntimeError) as error:
-            self.warn(subject, error)
 
 
 def _period(options: Mapping[str, Any]) -> int:
@@ -282,10 +244,3 @@ def _period(options: Mapping[str, Any]) -> int:
     if (period := operator.index(every)) < 0:
         raise ValueError(f"every is {every}: give a number of steps, or 0 for never")
     return period
-
-
-def _find_meter(logger: Logger, name: str, kind: Kind, reduce: bool) -> Meter:
-    try:
-        return logger.meter(name, kind, reduce)
-    except ValueError:  # It has other options, or a name that the next line refuses too.
-        return logger.meter(name)

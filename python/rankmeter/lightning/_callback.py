@@ -48,8 +48,7 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
     def __init__(
         self, dir: str | os.PathLike[str] | None, *, watch: bool = False, **options: Any
     ) -> None:
-        given = {name: value for name, value in options.items() if value is not None}
-        self._log = TrainerLog(dir, given | {"watch": watch})
+        self._log = TrainerLog(dir, options | {"watch": watch})
         self._owners: Owners = {}
         self._call: Call | None = None
 

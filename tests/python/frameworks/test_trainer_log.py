@@ -55,6 +55,13 @@ def test_a_second_training_from_zero_continues_the_curve(tmp_path, in_a_new_proc
     assert curve(tmp_path, "score") == {0: 10, 4: 20}
 
 
+def test_the_curve_also_goes_on_without_metrics_jsonl(tmp_path):
+    log = new_log(tmp_path, jsonl=False)
+    train(log, [1, 2])
+    train(log, [1])
+    assert readers.scalars(tmp_path)["loss"] == [(1, 1), (2, 2), (3, 1)]
+
+
 def test_a_checkpoint_of_a_shifted_curve_resumes_on_it(tmp_path):
     log = new_log(tmp_path)
     train(log, [1, 2])
@@ -108,7 +115,16 @@ def test_a_call_that_an_exception_ended_does_not_block_the_next(tmp_path):
     log.write("loss", math.nan)
     train(log, [1])
     run = rankmeter.read(tmp_path)
-    assert (list(run.series("loss").values())[-1], run.closed) == (1, True)
+    assert (run.series("loss")[1], run.closed) == (1, True)
+
+
+def test_an_evaluation_after_an_exception_leaves_the_alert_of_the_unfinished_step(tmp_path):
+    log = new_log(tmp_path)
+    log.open_training(0)
+    log.end_step(1)
+    log.write("loss", math.nan)
+    evaluate(log, 1, 10)
+    assert [alert["step"] for alert in rankmeter.read(tmp_path).alerts] == [2]
 
 
 @pytest.mark.parametrize("watch", [False, True])

@@ -103,6 +103,17 @@ def check_a_resume_and_then_a_test_on_one_rank_alone(dir):
     torch.distributed.barrier()
 
 
+def check_a_test_on_one_rank_alone_and_then_a_fit_on_both(dir):
+    ours, model = rig.callback(dir, total_steps=None), Ranked()
+    if torch.distributed.get_rank() == 0:
+        rig.trainer(ours, devices=1).test(model, loader(3), verbose=False)
+    trainer = on_two_ranks(ours)
+    trainer.fit(model, loader())
+    if trainer.is_global_zero:
+        assert readers.scalars(dir)["test"] == [(0, 1)]
+        assert readers.reports(dir)[-1]["progress"]["total_steps"] == trainer.global_step
+
+
 def fail_on_one_rank(dir, strategy="ddp"):
     class Failing(Model):
         def in_training(self, batch):
@@ -117,6 +128,7 @@ def launched(dir):
     check_values_cover_both_ranks(dir / "values")
     check_ddp_and_fsdp_draw_what_one_process_does_with_all_the_data(dir / "parallel")
     check_a_resume_and_then_a_test_on_one_rank_alone(dir / "resume")
+    check_a_test_on_one_rank_alone_and_then_a_fit_on_both(dir / "alone")
     fail_on_one_rank(dir / "failure")
 
 
