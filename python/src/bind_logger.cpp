@@ -363,6 +363,10 @@ void bind_logger(nb::module_& module) {
           "progress",
           [](BoundLogger& self, const ProgressUpdate& update) { self.logger().progress(update); },
           waits)
+      .def(
+          "watch_pauses",
+          [](BoundLogger& self, bool watched) { Access::watch_pauses(self.logger(), watched); },
+          waits)
       .def("step", &BoundLogger::end<&Logger::step>, any, any)
       .def("flush", &BoundLogger::end<&Logger::flush>, any, any)
       .def(

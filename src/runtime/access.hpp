@@ -29,6 +29,10 @@ struct Access {
   /// exception has cut a step short.
   static void leave(Logger& logger, bool failed = false) noexcept;
 
+  /// Whether a stall is reported during a pause too, as for a validation that every rank runs and
+  /// that no flush may follow. The call is itself a sign of life.
+  static void watch_pauses(Logger& logger, bool watched);
+
   /// Waits, `timeout` at most, until the windows in flight have reached the sinks.
   static void drain(Logger& logger, Seconds timeout);
 

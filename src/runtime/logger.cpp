@@ -192,6 +192,10 @@ void Access::leave(Logger& logger, bool failed) noexcept {
   if (logger.runtime_) logger.runtime_->sequencer.leave(failed);
 }
 
+void Access::watch_pauses(Logger& logger, bool watched) {
+  logger.runtime().sequencer.watch_pauses(watched);
+}
+
 void Access::drain(Logger& logger, Seconds timeout) {
   if (!logger.runtime().life.forked()) logger.runtime_->flow.drain(timeout);
 }

@@ -19,7 +19,18 @@ void Sequencer::progress(const ProgressUpdate& update) {
   if (!parts_.life.accepts()) return;
   const Lock lock(mutex_);
   steps_.update(update);
-  parts_.watch.set_paused(steps_.paused());
+  tell_watch_of_pause();
+}
+
+void Sequencer::watch_pauses(bool watched) {
+  if (!parts_.life.accepts()) return;
+  const Lock lock(mutex_);
+  watches_pauses_ = watched;
+  tell_watch_of_pause();
+}
+
+void Sequencer::tell_watch_of_pause() {
+  parts_.watch.set_paused(steps_.paused() && !watches_pauses_);
 }
 
 std::optional<FutureReport> Sequencer::step(std::int64_t step, std::optional<Stream> stream) {
@@ -30,7 +41,7 @@ std::optional<FutureReport> Sequencer::step(std::int64_t step, std::optional<Str
   parts_.device.refuse_capture("end a step", stream);
   parts_.life.move_to(State::open);
   steps_.end_step(step, stream);
-  parts_.watch.set_paused(steps_.paused());
+  tell_watch_of_pause();
   if (!parts_.schedule.flushes(step)) return std::nullopt;
   return flush_and_raise(stream);
 }
@@ -43,7 +54,7 @@ FutureReport Sequencer::flush(std::int64_t step, std::optional<Stream> stream) {
   parts_.device.refuse_capture("flush", stream);
   parts_.life.move_to(State::open);
   steps_.end_step_by_flush(step, stream);
-  parts_.watch.set_paused(steps_.paused());
+  tell_watch_of_pause();
   return flush_and_raise(stream);
 }
 

@@ -34,6 +34,7 @@ class Sequencer {
 
   // These are `Logger`'s and `Access`'s calls of the same names.
   void progress(const ProgressUpdate& update);
+  void watch_pauses(bool watched);
   std::optional<FutureReport> step(std::int64_t step, std::optional<Stream> stream);
   FutureReport flush(std::int64_t step, std::optional<Stream> stream);
   void close(std::optional<Stream> stream, const std::function<bool()>& interrupted = {});
@@ -58,11 +59,13 @@ class Sequencer {
   /// Returns the alerts for which an explicit close must raise.
   std::vector<Alert> shut_down(Role role, const std::function<bool()>& interrupted)
       RANKMETER_REQUIRES(mutex_);
+  void tell_watch_of_pause() RANKMETER_REQUIRES(mutex_);
   void allow_for_long_windows(Role role) RANKMETER_REQUIRES(mutex_);
 
   const Parts parts_;
   Mutex mutex_{LockOrder::steps};  // Also makes its holder the one thread that uses the flow.
   StepCounter steps_ RANKMETER_GUARDED_BY(mutex_);
+  bool watches_pauses_ RANKMETER_GUARDED_BY(mutex_) = false;
   /// The window for whose alerts the next flush raises.
   std::optional<SentWindow> unchecked_ RANKMETER_GUARDED_BY(mutex_);
 };

@@ -40,10 +40,14 @@ class Batches:
     def follow(self, loader: Any, batches: Iterator[Any]) -> Iterator[Any]:
         """The same batches."""
         is_over = was_over = False
-        while (batch := self._fetch(loader, batches, is_over)) is not _END:
-            is_over = loader.end_of_dataloader and not was_over
-            yield batch
-            was_over = loader.end_of_dataloader  # Another pass in between leaves it true.
+        try:
+            while (batch := self._fetch(loader, batches, is_over)) is not _END:
+                is_over = loader.end_of_dataloader and not was_over
+                yield batch
+                was_over = loader.end_of_dataloader  # Another pass in between leaves it true.
+        finally:
+            if threading.get_ident() == self._thread:
+                self._steps.expect_batches(False)
 
     def on_backward(self) -> None:
         """Counts the batches so far for the open step."""
@@ -71,6 +75,7 @@ class Batches:
             return next(batches, _END)
         if steps.is_evaluating():
             steps.on_validation()
+            steps.expect_batches(True)
             return next(batches, _END)
         if loader in self._for_training:
             steps.on_fetch()

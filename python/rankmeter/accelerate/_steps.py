@@ -118,6 +118,15 @@ class Steps:
         """Stops the steps' clock, which stays so during a validation."""
         if self._curves.log.is_open:
             self._curves.logger.progress(paused=paused or self._validating)
+            self.expect_batches(False)
+
+    def expect_batches(self, expected: bool) -> None:
+        """A validation over a prepared loader is every rank's, so a halt in it is a stall.
+
+        In any other the primary may be working alone, for as long as it likes.
+        """
+        if self._curves.log.is_open:
+            self._curves.logger._native.watch_pauses(expected)
 
     def _begin(self) -> None:
         self._forget_step()

@@ -18,6 +18,7 @@ from python.frameworks.accelerate_glue.scripts import (
     train_step,
     validate,
 )
+from python.frameworks.stalls import Stalls
 from torch.utils.data import DataLoader
 
 
@@ -262,3 +263,24 @@ def test_without_an_optimizer_or_a_step_the_calls_are_counted(accelerator, tmp_p
     accelerator.end_training()
     assert series(tmp_path, "x") == {1: 5, 2: 6, 3: 7}
     assert series(tmp_path, "y") == {1: -5, 2: -6, 3: -7}
+
+
+def test_a_hang_in_a_validation_is_a_stall_only_while_a_prepared_loader_is_in_use(
+    accelerator, tmp_path
+):
+    def draw_samples():
+        time.sleep(1)
+
+    stalls = Stalls()
+    attach(accelerator, tmp_path, stall_after=0.3, sinks=[stalls])
+    model, optimizer, loader = prepare(accelerator, batches=2)
+    for batch in loader:
+        train_step(accelerator, model, optimizer, batch)
+    model.eval()
+    for _ in loader:
+        break
+    draw_samples()
+    for _ in loader:
+        stalls.hang_until_named()
+    accelerator.end_training()
+    assert not stalls.name("draw_samples")

@@ -8,8 +8,8 @@ import rankmeter
 import readers
 import torch
 import transformers
+from python.frameworks.stalls import Stalls
 from python.frameworks.transformers_trainer import rig
-from python.recording import PATIENCE
 
 
 class Chatty(rig.Trainer):
@@ -166,26 +166,6 @@ def test_the_best_model_is_still_found_and_loaded(dir):
     assert rig.series(dir, "eval/score") == {2: 1, 4: 3, 6: 2}
     assert rig.series(dir, "eval/best_loss") == {6: rig.series(dir, "eval/loss")[4]}
     assert list(rig.series(dir, "train/train_loss")) == [6]
-
-
-class Stalls(rankmeter.Sink):
-    """A stall names the function that a rank is in."""
-
-    def __init__(self):
-        super().__init__()
-        self.messages = []
-
-    def on_incident(self, incident):
-        self.messages.append(incident.message)
-
-    def name(self, function):
-        return any(f"in {function}" in message for message in self.messages)
-
-    def hang_until_named(self):
-        deadline = time.monotonic() + PATIENCE
-        while not self.name("hang_until_named"):
-            assert time.monotonic() < deadline, self.messages
-            time.sleep(0.05)
 
 
 @pytest.mark.parametrize(
