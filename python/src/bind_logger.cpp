@@ -367,6 +367,10 @@ void bind_logger(nb::module_& module) {
           "watch_pauses",
           [](BoundLogger& self, bool watched) { Access::watch_pauses(self.logger(), watched); },
           waits)
+      .def(
+          "reserve_each_step",
+          [](BoundLogger& self, int meters) { Access::reserve_each_step(self.logger(), meters); },
+          waits)
       .def("step", &BoundLogger::end<&Logger::step>, any, any)
       .def("flush", &BoundLogger::end<&Logger::flush>, any, any)
       .def(

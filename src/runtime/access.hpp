@@ -29,6 +29,9 @@ struct Access {
   /// exception has cut a step short.
   static void leave(Logger& logger, bool failed = false) noexcept;
 
+  /// Makes room on the device now, so that up to that many meters with `each_step` need not wait.
+  static void reserve_each_step(Logger& logger, int meters);
+
   /// Whether a stall is reported during a pause too, as for a validation that every rank runs and
   /// that no flush may follow. The call is itself a sign of life.
   static void watch_pauses(Logger& logger, bool watched);

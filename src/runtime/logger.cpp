@@ -192,6 +192,10 @@ void Access::leave(Logger& logger, bool failed) noexcept {
   if (logger.runtime_) logger.runtime_->sequencer.leave(failed);
 }
 
+void Access::reserve_each_step(Logger& logger, int meters) {
+  if (logger.runtime().life.accepts()) logger.runtime_->device.reserve(0, meters);
+}
+
 void Access::watch_pauses(Logger& logger, bool watched) {
   logger.runtime().sequencer.watch_pauses(watched);
 }

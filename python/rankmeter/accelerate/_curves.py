@@ -15,6 +15,7 @@ from ._prepared import Prepared, configured_steps
 from ._prologue import Prologue
 from ._values import Entry
 
+_NAMES_WITH_ROOM = 56  # On the device from the start. One more would take 29 MB in place of 1.
 _MEETING_SECONDS = 5  # For a rank to show that it does as this one does.
 _LEAST_TIMEOUT = timedelta(minutes=30)  # A process group's longest default.
 
@@ -143,6 +144,7 @@ class Curves:
             total_steps=self.total_steps,
             device=self._accelerator.device,
         )
+        self.log.logger._native.reserve_each_step(_NAMES_WITH_ROOM)
         self._on_open(self.log.logger)
         if self._config is not None:
             self.log.hparams(self._config)

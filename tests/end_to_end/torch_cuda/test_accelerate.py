@@ -20,7 +20,7 @@ def train(dir=None):
         accelerator.clip_grad_norm_(model.parameters(), 1e9)
         optimizer.step()
         with no_waiting():
-            accelerator.log({"loss": loss})
+            accelerator.log({"loss": loss} | {f"part/{i}": loss for i in range(55)})
         losses.append(loss.item())
         norms.append(gradient_norm(model))
         optimizer.zero_grad()
