@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import array
 import atexit
 import datetime
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
 from . import _compiled, _core, _cuda, _dynamo
@@ -17,6 +16,8 @@ from ._core import Alert, Flush, GpuMemory, Health, Incident, Meter, NonFiniteEr
 from ._sink import Sink, overrides
 from ._transport.ranks import find_link
 from ._types import Kind, Stream, Value
+from ._values.edges import to_edges
+from ._values.hparams import to_hparams
 from ._values.resolve import resolve
 
 _Self = TypeVar("_Self", bound="Logger")
@@ -217,7 +218,7 @@ class Logger:
         rank holds wants `reduce=False`. `bins` are ascending edges in place of TensorBoard's, the
         same on every rank.
         """
-        edges = None if bins is None else _to_edges(name, bins)
+        edges = None if bins is None else to_edges(name, bins)
         self._native.histogram(name, values, step, bool(reduce), edges)
 
     def histograms_due(self, step: int) -> bool:
@@ -251,7 +252,7 @@ class Logger:
         """From the primary only. Nested mappings get dotted names; other objects become text."""
         if not isinstance(values, Mapping):
             raise TypeError(f"hparams takes a mapping, not {type(values).__name__}; try vars()")
-        self._native.hparams(dict(_flatten(values, "")))
+        self._native.hparams(to_hparams(values))
 
     def timer(self, name: str, stream: Stream | None = None) -> Timer:
         """Times a `with` block on the host's clock, or the work that it queues on `stream`."""
@@ -379,29 +380,3 @@ def _derived(
     except _core.MissingMeterError as error:
         return str(error.args[0])
     return None if value is None else float(value)
-
-
-def _to_edges(name: str, bins: Any) -> list[float]:
-    try:
-        # `tolist` reads a tensor at once, and not element by element.
-        return array.array("d", bins.tolist() if hasattr(bins, "tolist") else bins).tolist()
-    except TypeError:
-        raise TypeError(
-            f"{name}: bins takes a flat list of edges, such as range(65) for the numbers 0 to 63. "
-            "A count or a rule will not do, since ranks would derive different edges from it"
-        ) from None
-
-
-def _flatten(
-    values: Mapping[Any, object], prefix: str
-) -> Iterator[tuple[str, bool | int | float | str]]:
-    numpy = sys.modules.get("numpy")
-    for key, given in values.items():
-        name = f"{prefix}{key}"
-        value = given.item() if numpy and isinstance(given, numpy.generic) else given
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
-        elif isinstance(value, bool | float) or (type(value) is int and abs(value) < 2**63):
-            yield name, value
-        else:
-            yield name, str(value)

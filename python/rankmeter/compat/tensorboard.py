@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from .. import _dynamo
 from .._core import SummaryLog
-from .._logger import _flatten
+from .._values.hparams import to_hparams
 from . import _bins, _trackers
 from ._summary_logs import LogHolder
 from ._torch_encoders import FileWriter, TorchWriter, has_encoders
@@ -169,7 +169,7 @@ class SummaryWriter(TorchWriter):  # type: ignore[misc]
         for encoded in summaries:
             run._get_file_writer().add_summary(encoded, global_step)
         given = {name: _plain(value) for name, value in hparam_dict.items() if value is not None}
-        run._open_log().hparams(dict(_flatten(given, "")))
+        run._open_log().hparams(to_hparams(given))
         for name, value in metric_dict.items():
             run.add_scalar(name, value, global_step)
         if run is not self:
