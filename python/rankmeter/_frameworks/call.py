@@ -31,10 +31,12 @@ class Call:
         self._every = every
         self._warned: set[str] = set()
 
-    def write(self, name: str, value: Value, weight: Value, kind: Kind, reduce: bool) -> None:
+    def write(
+        self, name: str, value: Value, weight: Value, kind: Kind, reduce: bool, each_step: bool
+    ) -> None:
         try:
             if (meter := self._meters.get(name)) is None:
-                meter = self._meters[name] = _find_meter(self.logger, name, kind, reduce)
+                meter = self._meters[name] = _find_meter(self.logger, name, kind, reduce, each_step)
             meter.write(value, 1 if meter.kind in _UNWEIGHTED else weight)
         except (TypeError, ValueError, RuntimeError) as error:
             self._warn(name, error)
@@ -64,8 +66,8 @@ class Call:
             self._warn(subject, error)
 
 
-def _find_meter(logger: Logger, name: str, kind: Kind, reduce: bool) -> Meter:
+def _find_meter(logger: Logger, name: str, kind: Kind, reduce: bool, each_step: bool) -> Meter:
     try:
-        return logger.meter(name, kind, reduce)
+        return logger.meter(name, kind, reduce, each_step=each_step)
     except ValueError:  # It has other options, or a name that the next line refuses too.
         return logger.meter(name)

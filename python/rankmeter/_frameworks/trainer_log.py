@@ -131,10 +131,16 @@ class TrainerLog:
             call.true_step = true_step
 
     def write(
-        self, name: str, value: Value, weight: Value = 1, kind: Kind = "mean", reduce: bool = True
+        self,
+        name: str,
+        value: Value,
+        weight: Value = 1,
+        kind: Kind = "mean",
+        reduce: bool = True,
+        each_step: bool = False,
     ) -> None:
         """A value that cannot be taken is a warning. A meter that exists keeps its options."""
-        self._open_call.write(name, value, weight, kind, reduce)
+        self._open_call.write(name, value, weight, kind, reduce, each_step)
 
     def hparams(self, values: Mapping[str, object]) -> None:
         """TensorBoard reads only a run's first ones, so give them all at once."""

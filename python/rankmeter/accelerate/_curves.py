@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from .._frameworks.kept import kept
 from .._frameworks.trainer_log import TrainerLog
 from .._logger import Logger
 from . import _position, _values
@@ -79,7 +80,7 @@ class Curves:
         if self._prologue is None:
             return False
         if may_train and in_batch:
-            self._early += [(name, _values.kept(value)) for name, value in entries]
+            self._early += [(name, kept(value)) for name, value in entries]
             return True
         self._prologue.hold(entries, step)
         if not may_train:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from .._frameworks.kept import kept
 from .._frameworks.trainer_log import TrainerLog
 from .._sink import PagingSink, Sink, overrides
 from . import _values
@@ -69,7 +70,7 @@ class Prologue:
             held = {name for name, _ in self._held.get(self._latest, ())}
             step = self._latest + any(name in held for name, _ in entries)
         self._latest = step
-        self._held.setdefault(step, []).extend((n, _values.kept(v)) for n, v in entries)
+        self._held.setdefault(step, []).extend((n, kept(v)) for n, v in entries)
 
     def draw_finished_steps(self) -> None:
         """Draws what is held for steps before the latest, if that is safe."""

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-
-import numpy
-import torch
 
 from .._frameworks.trainer_log import TrainerLog
 
@@ -24,13 +20,6 @@ def entries(values: Mapping[Any, Any], prefix: str = "") -> Iterator[Entry]:
             yield f"{prefix}{key}", value
 
 
-def kept(value: Any) -> Any:
-    """The value as it is now, for a later write. A tensor stays on its device."""
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone()
-    return value.copy() if isinstance(value, list | numpy.ndarray) else value
-
-
 def write(log: TrainerLog, logged: Iterable[Entry], step: int) -> None:
     """A number goes to its meter. Text is the primary's, at that step of the curves.
 
@@ -41,9 +30,7 @@ def write(log: TrainerLog, logged: Iterable[Entry], step: int) -> None:
         if isinstance(value, str):
             write_point(log, name, value, step)
         else:
-            with contextlib.suppress(ValueError):  # One that exists keeps its options.
-                log.logger.meter(name, each_step=True)
-            log.write(name, value)
+            log.write(name, value, each_step=True)
 
 
 def write_point(log: TrainerLog, name: str, value: Any, step: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import torch
 
+from .._frameworks.kept import kept
 from .._frameworks.trainer_log import TrainerLog
 from .._types import Kind, Value
 from ._internals import Logged
@@ -64,7 +65,7 @@ class Values:
         if not hold:
             self._log.write(name, logged.value, logged.weight, logged.kind)
             return
-        self._held.append((name, _snapshot(logged.value), _snapshot(logged.weight), logged.kind))
+        self._held.append((name, kept(logged.value), kept(logged.weight), logged.kind))
         if len(self._held) >= _MOST_HELD and self._log.is_open:
             self.release()
 
@@ -101,8 +102,3 @@ class TrainingValues(Values):
         if logged.kind in EXTREMES:
             name, alarm = f"{name}_step", alarm._replace(kind="mean")
         self._write(name, alarm, hold)
-
-
-def _snapshot(value: Value) -> Value:
-    """A CUDA graph's next replay, for one, overwrites its results."""
-    return value.detach().clone() if isinstance(value, torch.Tensor) else value
