@@ -1,6 +1,6 @@
 #include "presets/loss_totals.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

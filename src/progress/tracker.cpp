@@ -1,6 +1,6 @@
 #include "progress/tracker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cassert>

@@ -1,6 +1,6 @@
 #include "window/schedule.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

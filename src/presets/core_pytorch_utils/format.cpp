@@ -1,7 +1,7 @@
 // core-pytorch-utils: means over the latest steps, on the console and in TensorBoard.
 #include "presets/format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

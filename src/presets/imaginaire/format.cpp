@@ -1,7 +1,7 @@
 // Imaginaire: each meter's mean since the last log in TensorBoard, and two times on the console.
 #include "presets/format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <utility>

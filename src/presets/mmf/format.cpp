@@ -1,7 +1,7 @@
 // MMF: medians and lifetime means on the console, and the latest values in TensorBoard.
 #include "presets/format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
