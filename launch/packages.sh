@@ -24,6 +24,9 @@ nccl_wheel=nvidia-nccl-cu13==2.28.9
 
 say() { printf 'rankmeter: %s\n' "$*" >&2; }
 
+# shellcheck source=launch/conda.sh
+source "$root/launch/conda.sh"
+
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
 
 # install_packages PACKAGE...: on another system than Debian 12 it lists them, and the build then
