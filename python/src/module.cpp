@@ -7,6 +7,7 @@
 #include "arguments.hpp"
 #include "base/folder_name.hpp"
 #include "bindings.hpp"
+#include "checkup/bind.hpp"
 #include "comm/launcher.hpp"
 #include "interpreter.hpp"
 #include "link_threads.hpp"
@@ -55,4 +56,5 @@ NB_MODULE(_core, module) {
   bind_socket_tree(module);
   bind_summary_log(module);
   bind_reading(module);
+  bind_checkup(module);
 }

@@ -1,4 +1,5 @@
 // Stands for the CUDA side in a build without nvcc.
+#include "cuda/api/checkup.hpp"
 #include "cuda/backend.hpp"
 
 namespace rankmeter::detail {
@@ -22,5 +23,14 @@ DeviceBackend cuda_backend() {
 }
 
 ReducerChoice connect_nccl(const Reducer::Parts& /*parts*/) { return {.obstacle = absence}; }
+
+int cuda_runtime_version() { return 0; }
+
+NcclCopy find_nccl() { return {.obstacle = absence}; }
+
+void with_device_copy(int /*device*/, std::span<const double> /*values*/,
+                      const std::function<void(const View&)>& /*use*/) {
+  throw UnusableDevice(absence);
+}
 
 }  // namespace rankmeter::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "incidents/detectors.hpp"
 #include "presets/presets.hpp"
@@ -52,6 +53,9 @@ class Runtime {
   WindowFlow flow;
   Watch watch;
   Sequencer sequencer;
+
+  /// Why `start_together` did not take NCCL. Empty if it did, or if NCCL was not wanted.
+  std::string nccl_obstacle;
 
  private:
   std::vector<Sighting> take_sightings();

@@ -92,6 +92,7 @@ void open_devices(Runtime& runtime, const Options& options) {
     throw std::runtime_error(
         fmt::format("transport is nccl, but NCCL cannot be used: {}", *reason));
   }
+  runtime.nccl_obstacle = *reason;
   if (!warning.empty() && peers.rank() == 0) runtime.diagnostics->warn(warning);
 }
 

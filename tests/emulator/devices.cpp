@@ -135,6 +135,10 @@ CUresult cuInit(unsigned /*flags*/) {
   return device_count > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
+CUresult cuDeviceGetCount(int* count) {
+  return driver_call([&] { *count = device_count; });
+}
+
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return driver_call([&] {
     require_device(ordinal);

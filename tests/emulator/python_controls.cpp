@@ -17,4 +17,5 @@ int emulator_has_context(int device) { return has_context(device) ? 1 : 0; }
 void emulator_set_queue_depth(int operations) { set_queue_depth(operations); }
 void emulator_set_launch_error(cudaError_t error) { set_launch_error(error); }
 void emulator_set_driver_version(int version) { set_driver_version(version); }
+void emulator_set_nccl_fault(int fault) { set_nccl_fault(static_cast<NcclFault>(fault)); }
 }
