@@ -11,7 +11,7 @@ endif()
 # library cannot, since the archive is not position-independent.
 function(rankmeter_keep_protobuf_private target)
   if(EXISTS ${LibTorch_PREFIX}/lib/libprotobuf.so)
-    string(REGEX REPLACE "\\.so.*$" ".a" archive ${Protobuf_LITE_LIBRARY})
+    string(REGEX REPLACE "\\.so.*$" ".a" archive ${RANKMETER_PROTOBUF_LIBRARY})
     if(EXISTS ${archive} AND NOT archive MATCHES "^${LibTorch_PREFIX}/lib/[^/]*$")
       set(private_copy --whole-archive ${archive} --no-whole-archive
                        --exclude-libs=libprotobuf-lite.a --as-needed)

@@ -45,8 +45,10 @@ rankmeter_folder(src/runtime   USES src/base src/meters src/model src/comm src/o
                                     src/cuda
                                LIBRARIES ${common})
 
-protobuf_generate_cpp(event_source event_header sinks/tensorboard/event.proto)
-target_sources(rankmeter.sinks PRIVATE ${event_source} ${event_header})
+set(proto_dir ${CMAKE_CURRENT_SOURCE_DIR}/sinks/tensorboard)
+add_custom_command(OUTPUT event.pb.cc event.pb.h DEPENDS ${proto_dir}/event.proto ${RANKMETER_PROTOC}
+                   COMMAND ${RANKMETER_PROTOC} --cpp_out=. -I${proto_dir} event.proto VERBATIM)
+target_sources(rankmeter.sinks PRIVATE event.pb.cc event.pb.h)
 target_include_directories(rankmeter.sinks SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # The process may hold other copies of protobuf, spdlog and fmt, inside torch or TensorFlow.
 set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILITY_PRESET hidden
