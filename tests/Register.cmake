@@ -3,10 +3,13 @@
 # UBSan and TSan. Those labelled `slow` are left out of `tests/run.sh --folder`.
 
 # Lets Open MPI run as root, with more ranks than cores, and over shared memory and loopback only.
+# From version 5 on, its launcher reads the PRTE ones.
 set(RANKMETER_TEST_ENVIRONMENT
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
     OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none
+    OMPI_MCA_smsc=^cma
     OMPI_MCA_oob_tcp_if_include=lo GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo OMP_NUM_THREADS=1
     RES_OPTIONS=attempts:0  # torch asks a name server about every connection, even on loopback.
     WANDB_MODE=offline WANDB_ERROR_REPORTING=false MLFLOW_DISABLE_TELEMETRY=true HF_HUB_OFFLINE=1

@@ -240,8 +240,15 @@ def test_hostile_names_stay_unchanged_and_stay_text(tmp_path, reader):
 
 
 def test_numbers_are_written_the_same_under_a_german_locale(tmp_path):
-    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de"], check=True)
+    # Few machines have the locales' sources. localedef warns of the parts that this one leaves out.
+    numbers = 'decimal_point ","\nthousands_sep "."\ngrouping 3'
+    (tmp_path / "source").write_text(f"LC_NUMERIC\n{numbers}\nEND LC_NUMERIC\n")
+    (tmp_path / "ascii").write_text("CHARMAP\n<U0000>..<U007F> \\x00\nEND CHARMAP\n")
+    subprocess.run(["localedef", "-i", "./source", "-f", "./ascii", "./de"], cwd=tmp_path)
     env = {"LOCPATH": str(tmp_path), "TRAINER_LOCALE": "de"}
+    printf = ["printf", "%'.1f", "1234.5"]
+    assert subprocess.check_output(printf, env=env | {"LC_ALL": "de"}) == b"1.234,5"
+
     with Trainer(tmp_path / "run", env=env, console=True, total_steps=20000) as trainer:
         trainer.report(12345, {"a": 1234.5, "b": math.nan})
     (report,) = readers.reports(tmp_path / "run")

@@ -63,10 +63,11 @@ class Hosts:
         self._started = []
         self._environment = {
             **{k: v for k, v in os.environ.items() if not k.endswith("_SOCKET_IFNAME")},
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin:/sbin",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RANKMETER_HOSTS": str(self._state),
             "TMPDIR": "/dev/shm",  # Launchers name their files after hosts and process ids.
             "OMPI_MCA_plm_rsh_agent": str(HERE / "enter.sh"),
+            "PRTE_MCA_plm_ssh_agent": str(HERE / "enter.sh"),
             "OMPI_MCA_btl": "self,vader,tcp",
             "OMPI_MCA_btl_tcp_if_include": "eth0",
             "OMPI_MCA_oob_tcp_if_include": "eth0",
@@ -74,21 +75,16 @@ class Hosts:
 
     def __enter__(self):
         namespaces = "--map-root-user --net --mount --pid --mount-proc --fork --kill-child"
+        network = [sys.executable, HERE / "network.py", self._state, *self.names]
         self._outer = subprocess.Popen(
-            [
-                "unshare",
-                *namespaces.split(),
-                HERE / "network.sh",
-                self._state,
-                str(len(self.names)),
-            ],
+            ["unshare", *namespaces.split(), *network],
             env=self._environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
         if self._outer.stdout.readline() != b"ready\n":
             self.__exit__()
-            raise RuntimeError("cannot make hosts; that needs iproute2 and user namespaces")
+            raise RuntimeError("cannot make hosts; that needs util-linux and user namespaces")
         return self
 
     def __exit__(self, *_):
@@ -123,14 +119,20 @@ class Hosts:
 
     def cut(self, host):
         """From now on the host's packets vanish, and nobody is told."""
-        self._run("ip", "link", "set", self.names[host], "nomaster")
+        self._tell_network("cut", host)
 
     def restore(self, host):
-        self._run("ip", "link", "set", self.names[host], "master", "switch")
+        self._tell_network("restore", host)
 
     def signal(self, process, number):
         """`process` is what `os.getpid()` gives on any of the hosts."""
-        self._run("bash", "-c", f"kill -n {int(number)} {int(process)}")
+        kill = self._outside_hosts("bash", "-c", f"kill -n {int(number)} {int(process)}")
+        subprocess.run(kill, env=self._environment, check=True)
+
+    def _tell_network(self, order, host):
+        self._outer.stdin.write(f"{order} {self.names[host]}\n".encode())
+        self._outer.stdin.flush()
+        assert self._outer.stdout.readline() == b"ready\n"
 
     def _outside_hosts(self, *command):
         spaces = f"/proc/{self._outer.pid}/ns"
@@ -139,9 +141,6 @@ class Hosts:
         # nsenter stops for good when its own child is stopped, so a shell stays between them.
         shell = ["sh", "-c", 'cd "$0" && "$@"; exit', self._folder]
         return ["nsenter", *enter, *shell, *command]
-
-    def _run(self, *command):
-        subprocess.run(self._outside_hosts(*command), env=self._environment, check=True)
 
     def _start(self, commands, variables):
         log = self._state / f"job-{next(self._numbers)}.log"
