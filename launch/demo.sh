@@ -6,6 +6,7 @@ source "$(dirname "$0")/packages.sh"
 
 dir=runs/demo-$(date +%Y%m%d-%H%M%S)
 arguments=()
+has_data=false
 while (($#)); do
   case $1 in
     -h | --help)
@@ -16,7 +17,7 @@ Usage: launch/demo.sh [--dir DIR] [--nan-at STEP:RANK] [--steps N] [--every N] [
   --nan-at STEP:RANK  Log a NaN as that rank's loss at that step
   --steps N           How long to train (1500)
   --every N           Steps in a window (50)
-  --data DIR          Fashion-MNIST's folder (/usr/share/datasets/fashion-mnist)
+  --data DIR          Fashion-MNIST's folder; by default $FASHION_MNIST, or it is installed
 END
       exit
       ;;
@@ -25,12 +26,14 @@ END
       shift
       ;;
     --dir=*) dir=${1#*=} ;;
+    --data | --data=*) has_data=true ;&
     *) arguments+=("$1") ;;
   esac
   shift
 done
 
 install_packages "${demo_packages[@]}"
+$has_data || install_data
 cuda=OFF
 if [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; then
   install_cuda
@@ -40,7 +43,7 @@ fi
 
 build=$root/build/demo
 say "Building the demo in $build"
-cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
+configure_build "$build" -S "$root" -G Ninja --log-level=WARNING -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
   -DRANKMETER_EXAMPLES=ON -DRANKMETER_MPI=ON -DRANKMETER_CUDA=$cuda
 cmake --build "$build" --target demo --parallel "$(build_jobs)"
 

@@ -1,11 +1,13 @@
 # shellcheck shell=bash
-# The installer that launch/demo.sh, tests/run.sh and tools/lint.sh source. Each function says what
+# The installer that launch/demo.sh, tests/run.sh and the other scripts source. Each function says what
 # it is about to install, and installs only what is missing.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankmeter
 venv=$cache/venv
+toolchain=$cache/conda
 
+# Debian 12's packages.
 library_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libpng-dev
   libprotobuf-dev protobuf-compiler)
 python_packages=(python3-dev python3-venv libsimdjson-dev)
@@ -13,10 +15,17 @@ demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev 
   dataset-fashion-mnist)
 # shellcheck disable=SC2034  # For the scripts that source this one.
 test_packages=("${demo_packages[@]}" "${python_packages[@]}" git ccache mold patchelf libgtest-dev
-  locales libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
-  iproute2 util-linux mount hostname)
+  libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
+  util-linux mount hostname)
 # shellcheck disable=SC2034
 lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
+
+# conda-forge's, for the demo and the tests alike. Every nvcc from 12.0 on accepts GCC 12, and with
+# that sysroot its programs run on RHEL 8. Older spdlogs bring a fmt of their own.
+conda_compiler=(gxx=12 conda-gcc-specs binutils "sysroot_linux-${HOSTTYPE/x86_/}=2.28")
+conda_packages=("${conda_compiler[@]}" cmake ninja fmt 'spdlog>=1.15' libhwy libpng libprotobuf
+  openmpi=5 cli11 zlib curl python=3.12 simdjson git ccache mold patchelf gtest gmock rapidcheck
+  benchmark libboost-devel nlohmann_json)
 
 nvcc_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-culibos==13.0.85)
@@ -26,16 +35,26 @@ say() { printf 'rankmeter: %s\n' "$*" >&2; }
 
 # shellcheck source=launch/conda.sh
 source "$root/launch/conda.sh"
+# shellcheck source=launch/fashion-mnist.sh
+source "$root/launch/fashion-mnist.sh"
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
 
-# install_packages PACKAGE...: on another system than Debian 12 it lists them, and the build then
-# names any that it cannot find.
+# Only a member of the group sudo is asked for a password. Others would be refused, and reported.
+may_use_sudo() {
+  sudo -n true 2>/dev/null || { [[ " $(id -nG) " == *" sudo "* ]] && sudo -v; }
+}
+
+on_conda() { [[ ${RANKMETER_CONDA-} == 1 ]]; }
+
+# install_packages DEBIAN_PACKAGE...: if some are missing and apt-get cannot install them, all comes
+# from conda-forge instead. RANKMETER_CONDA=1 asks for that in any case, and 0 forbids it.
 install_packages() {
-  if ! is_debian_12; then
-    say "This is not Debian 12, so no system package is installed. You need the equivalents of: $*"
-    return
-  fi
+  case ${RANKMETER_CONDA-} in
+    1) use_conda; return ;;
+    0 | '') ;;
+    *) say "RANKMETER_CONDA is $RANKMETER_CONDA, and takes 1 or 0."; return 2 ;;
+  esac
   local package missing=() as_root=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
@@ -43,22 +62,46 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
 
-  if (($(id -u) != 0)); then
-    if ! command -v sudo >/dev/null; then
-      say "There is no sudo here. As root, run: apt-get install ${missing[*]}"
-      return 1
-    fi
-    as_root=(sudo)
+  (($(id -u) == 0)) || as_root=(sudo)
+  if is_debian_12 && { ((${#as_root[@]} == 0)) || may_use_sudo; }; then
+    say "Installing with apt-get: ${missing[*]}"
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=600)
+    "${apt[@]}" update || say "apt-get update failed; trying with the lists that are here."
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+  elif [[ ${RANKMETER_CONDA-} == 0 ]]; then
+    say "Nothing is installed. You need the equivalents of Debian 12's ${missing[*]}"
+  else
+    use_conda
   fi
-  say "Installing with apt-get: ${missing[*]}"
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=600)
-  "${apt[@]}" update || say "apt-get update failed; trying with the lists that are here."
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# From here on this script, and those that it starts, build with $toolchain.
+use_conda() {
+  conda_install "$toolchain" "${conda_packages[@]}" || return
+  venv=$cache/conda-venv
+  [[ $PATH == "$toolchain/bin:"* ]] && on_conda && return
+  # A loaded module or an active environment sets these for another compiler, MPI or Python.
+  # LD_LIBRARY_PATH may be how the driver is found, and the toolchain's own libraries outrank it.
+  unset {C,CPP,CXX,LD}FLAGS CPATH {C,CPLUS}_INCLUDE_PATH LIBRARY_PATH GCC_EXEC_PREFIX \
+    CMAKE_{ARGS,TOOLCHAIN_FILE,INCLUDE_PATH,LIBRARY_PATH} PKG_CONFIG_PATH CONDA_{PREFIX,BUILD_SYSROOT} \
+    NVCC_{PRE,AP}PEND_FLAGS PYTHON{HOME,PATH} {MPI,I_MPI,Boost,BOOST,ZLIB}_ROOT MPI_HOME \
+    "${!OMPI_@}" "${!OPAL_@}" "${!PMIX_@}" "${!PRTE_@}"
+  export RANKMETER_CONDA=1 PATH=$toolchain/bin:$PATH CMAKE_PREFIX_PATH=$toolchain
+  export CC=$toolchain/bin/gcc CXX=$toolchain/bin/g++ CUDAHOSTCXX=$toolchain/bin/g++
+}
+
+# configure_build FOLDER CMAKE_ARGUMENT...: CMake remembers the compiler and the libraries, so it
+# starts afresh in a folder that passes from the machine's packages to conda-forge's, or back.
+configure_build() {
+  local was=0 fresh=()
+  if grep -qsF "CMAKE_COMMAND:INTERNAL=$toolchain/" "$1/CMakeCache.txt"; then was=1; fi
+  [[ $was == "${RANKMETER_CONDA:-0}" ]] || fresh=(--fresh)
+  cmake "${fresh[@]}" -B "$@"
 }
 
 make_venv() {
-  [[ -x $venv/bin/pip ]] && "$venv/bin/python" -c '' && return
   install_packages python3-venv
+  [[ -x $venv/bin/pip ]] && "$venv/bin/python" -c '' && return
   say "Making a Python environment in $venv"
   python3 -m venv --clear "$venv"
 }
@@ -87,7 +130,14 @@ unpack_wheels() {
   mv "$folder.part" "$folder"
 }
 
-find_nvcc() { command -v "${CUDACXX:-nvcc}" || command -v /usr/local/cuda/bin/nvcc; }
+# conda-forge's compiler does not see /usr/include, where a distribution's nvcc has its headers. The
+# trial also passes over an nvcc before 12.0, which knows no C++20.
+find_nvcc() {
+  local nvcc
+  nvcc=$(command -v "${CUDACXX:-nvcc}" || command -v /usr/local/cuda/bin/nvcc) || return
+  if on_conda; then "$nvcc" -ccbin "$CXX" -std=c++20 -E -x cu /dev/null &>/dev/null || return; fi
+  echo "$nvcc"
+}
 
 # Lets CMake find nvcc and nccl.h: the machine's own, or else NVIDIA's wheels.
 install_cuda() {
@@ -104,7 +154,7 @@ install_cuda() {
   export CUDACXX=$nvcc
   PATH=$PATH:${nvcc%/*}
 
-  if [[ ! -f ${nvcc%/*}/../include/nccl.h && ! -f /usr/include/nccl.h ]]; then
+  if [[ ! -f ${nvcc%/*}/../include/nccl.h ]] && { on_conda || [[ ! -f /usr/include/nccl.h ]]; }; then
     unpack_wheels "$cache/nccl-2.28" "$nccl_wheel"
     local nccl=$cache/nccl-2.28/nvidia/nccl
     export CMAKE_INCLUDE_PATH=$nccl/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH}

@@ -58,6 +58,8 @@ esac
 install_packages "${test_packages[@]}"
 install_python
 install_cuda
+# Without the data, only the tests of the examples fail.
+if [[ $preset == test ]]; then install_data || true; fi
 
 use_compiler_cache "$root"
 settings=(-DPython_EXECUTABLE="$venv/bin/python")
@@ -72,7 +74,7 @@ cd "$root"
 configured=build/$preset/settings.txt
 wanted=$(cat CMakePresets.json && echo "${settings[@]}")
 if [[ $preset != dev || ! -f $configured || $(<"$configured") != "$wanted" ]]; then
-  cmake --preset "$preset" "${settings[@]}"
+  configure_build "build/$preset" --preset "$preset" "${settings[@]}"
   echo "$wanted" >"$configured"
 fi
 cmake --build --preset "$preset" "${targets[@]}" --parallel "$(build_jobs)" || exit 1

@@ -26,6 +26,11 @@ done
 
 install_packages "${lint_packages[@]}"
 install_python
+if on_conda; then
+  # clang-tidy takes the standard headers from the compiler beside it.
+  conda_install "$cache/conda-lint" "${conda_compiler[@]}" clang-tools=19 clang-19 shellcheck=0.9
+  PATH=$toolchain/bin:$cache/conda-lint/bin:$PATH
+fi
 
 build=$(realpath -m "${RANKMETER_BUILD:-$root/build/test}")
 cd "$root"
@@ -47,6 +52,7 @@ check() {
 # shellcheck disable=SC2317  # Called through `check`.
 tidy() {
   [[ -f $build/compile_commands.json ]] || tests/run.sh --show-only --quiet || return
+  if on_conda; then local -x CPLUS_INCLUDE_PATH=$toolchain/include; fi
   "$venv/bin/python" tools/tidy.py --build "$build" --cache "$cache/tidy" --jobs "$(build_jobs)" "$@"
 }
 

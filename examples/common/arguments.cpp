@@ -16,7 +16,9 @@ Arguments parse_arguments(int argc, char** argv, int rank, int world_size) {
   CLI::App app("Trains a small network on Fashion-MNIST, data-parallel, and logs it.");
   app.option_defaults()->always_capture_default();
   app.add_option("--dir", arguments.dir, "The run's folder")->required()->default_str("");
-  app.add_option("--data", arguments.data, "Fashion-MNIST's folder")->check(CLI::ExistingDirectory);
+  app.add_option("--data", arguments.data, "Fashion-MNIST's folder")
+      ->envname("FASHION_MNIST")
+      ->check(CLI::ExistingDirectory);
   app.add_option("--steps", arguments.steps, "How long to train")->check(positive);
   app.add_option("--every", arguments.every, "Steps in a window")->check(positive);
   const CLI::Option* nan_option =

@@ -15,7 +15,8 @@ std::vector<std::uint8_t> read_idx(const std::filesystem::path& path, int dimens
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
   if (!file) {
     throw std::runtime_error("cannot open " + path.string() +
-                             ". On Debian: apt install dataset-fashion-mnist");
+                             ". Give Fashion-MNIST's folder with --data. On Debian: apt install "
+                             "dataset-fashion-mnist");
   }
   gzseek(file.get(), 4L * (1 + dimensions), SEEK_SET);
   std::vector<std::uint8_t> bytes;

@@ -25,7 +25,8 @@ def step_and_rank(text: str) -> tuple[int, int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--dir", type=Path, default="runs/ddp", help="where to log")
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    data = os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist"
+    parser.add_argument("--data", type=Path, default=data, help="Fashion-MNIST's folder")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--every", type=int, default=50, help="steps in a window")
     parser.add_argument("--batch", type=int, default=64, help="images for each rank and step")
@@ -33,7 +34,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--nan-at", type=step_and_rank, metavar="STEP:RANK", help="log a NaN as that loss"
     )
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        parser.error(f"there is no {arguments.data}. Give Fashion-MNIST's folder with --data")
+    return arguments
 
 
 def join_job() -> torch.device:

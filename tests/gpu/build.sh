@@ -46,6 +46,6 @@ build_gpu_programs() {
     -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DPython_EXECUTABLE="$("$1" -c 'import sys; print(sys.executable)')"
     -Dnanobind_DIR="$("$venv/bin/python" -m nanobind --cmake_dir)")
   if command -v ccache >/dev/null; then settings+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER"=ccache"); fi
-  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${settings[@]}" >&2
+  configure_build "$build" -S "$root" -G Ninja --log-level=WARNING "${settings[@]}" >&2
   cmake --build "$build" --parallel "$(build_jobs)" --target "${gpu_programs[@]}" rankmeter_python >&2
 }

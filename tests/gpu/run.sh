@@ -8,6 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/build.sh"
 
 if [[ -z ${PYTHON-} ]]; then
+  install_packages "${test_packages[@]}"
   install_python
   export PYTHON=$venv/bin/python
 fi

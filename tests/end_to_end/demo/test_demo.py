@@ -48,7 +48,7 @@ def test_the_nan_is_reported_with_its_step_and_rank(folder):
         (["--nan-at", "5:4"], "a rank from 0 to 3"),
         (["--nan-at", "0:1"], "a step from 1 to 1500"),
         (["--nan-at", "five"], "--nan-at"),
-        (["--data", "."], "dataset-fashion-mnist"),
+        (["--data", "."], "folder with --data"),
     ],
 )
 def test_a_bad_argument_is_named_and_nothing_is_written(options, message, tmp_path):

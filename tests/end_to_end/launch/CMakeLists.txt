@@ -1,2 +1,3 @@
 rankmeter_pytest(launch_scripts test_scripts.py)
 rankmeter_pytest(launch_set_up test_set_up.py)
+rankmeter_pytest(launch_without_root test_without_root.py)

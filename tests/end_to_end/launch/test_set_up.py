@@ -6,24 +6,11 @@ import pytest
 from launching import ROOT, run
 
 
-@pytest.fixture
-def debian(fakes):
-    """A system on which only the package `here` is installed."""
-    fakes.add("dpkg-query", "[[ ${*: -1} == here ]] && echo installed")
-    fakes.add("apt-get")
-    fakes.add("sudo", 'exec "$@"')
-    fakes.add("id", "echo 0")
-    return fakes
+def install(system, packages, is_debian="true", **options):
+    return system.bash(f"is_debian_12() {{ {is_debian}; }}; install_packages {packages}", **options)
 
 
-def install(system, packages, is_debian="true", succeeds=True):
-    script = f'source "$0"; is_debian_12() {{ {is_debian}; }}; install_packages {packages}'
-    return run(
-        "bash", "-euc", script, ROOT / "launch/packages.sh", PATH=system.path, succeeds=succeeds
-    )
-
-
-@pytest.mark.parametrize(("user", "sudo_calls"), [(0, 0), (1000, 2)])
+@pytest.mark.parametrize(("user", "sudo_calls"), [(0, 0), (1000, 3)])
 def test_only_what_is_missing_is_announced_and_installed(debian, user, sudo_calls):
     debian.add("id", f"echo {user}")
     assert "Installing with apt-get: one two\n" in install(debian, "one here two")
@@ -33,8 +20,15 @@ def test_only_what_is_missing_is_announced_and_installed(debian, user, sudo_call
     assert len(debian.calls("sudo")) == sudo_calls
 
 
-def test_with_nothing_missing_nothing_is_said_or_done(debian):
-    assert install(debian, "here") == ""
+def test_a_user_whose_sudo_wants_a_password_is_asked_for_it(debian):
+    debian.add("id", "[[ $1 == -u ]] && echo 1000 || echo users sudo")
+    debian.add("sudo", '[[ $1 == -v ]] || { [[ $1 != -n ]] && exec "$@"; }')
+    assert "Installing with apt-get: one\n" in install(debian, "one")
+
+
+@pytest.mark.parametrize("is_debian", ["true", "false"])
+def test_with_nothing_missing_nothing_is_said_or_done(debian, is_debian):
+    assert install(debian, "here", is_debian) == ""
     assert not debian.calls("apt-get")
 
 
@@ -43,9 +37,10 @@ def test_a_failed_installation_ends_the_script(debian):
     install(debian, "one", succeeds=False)
 
 
-def test_another_system_gets_a_list(debian):
-    assert "You need the equivalents of: one here" in install(debian, "one here", is_debian="false")
-    assert not debian.calls("apt-get")
+def test_a_system_that_may_not_use_conda_gets_a_list(debian):
+    output = install(debian, "one here", is_debian="false", RANKMETER_CONDA=0)
+    assert output.endswith("You need the equivalents of Debian 12's one\n")
+    assert not debian.calls("apt-get") + debian.calls("micromamba")
 
 
 @pytest.mark.parametrize(("gpus", "cuda"), [("exit 9", "OFF"), ("echo GPU 0: H100", "ON")])
@@ -60,7 +55,7 @@ def test_the_demo_builds_cuda_only_for_a_gpu_and_ends_with_tensorboard(
     dir = tmp_path / "a run"
     dir.mkdir()
     demo = [ROOT / "launch/demo.sh", "--nan-at", "7:1", "--dir", dir]
-    output = run(*demo, PATH=debian.path, CUDACXX="nvcc", XDG_CACHE_HOME=tmp_path)
+    output = run(*demo, PATH=debian.path, CUDACXX="nvcc")
     assert f"-DRANKMETER_CUDA={cuda}" in debian.calls("cmake")[0]
     [call] = debian.calls("mpiexec")
     assert " -n 4 " in call
