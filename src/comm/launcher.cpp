@@ -10,6 +10,7 @@
 #include <limits>
 #include <set>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace rankmeter::detail {
@@ -109,7 +110,10 @@ std::optional<Launch> find_launch() {
     // Images set RANK=0 WORLD_SIZE=1 as a default, and launchers forward that beside their own.
     const bool is_default = one.second.launcher == "torchrun" && one.second.size == 1 &&
                             std::getenv("TORCHELASTIC_RUN_ID") == nullptr;
-    return std::pair(age(one.first, ancestors), is_default);
+    const std::ptrdiff_t generations = age(one.first, ancestors);
+    // An MPI that does not understand the launcher starts alone, and sets PMIX_RANK=0 itself.
+    const bool is_own = one.second.launcher == "PMIx" && generations == 0;
+    return std::tuple(is_own, generations, is_default);
   };
   return std::ranges::min(found, {}, distance).second;
 }
