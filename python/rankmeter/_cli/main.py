@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import export, show, wandb
+from . import doctor, export, show, wandb
 from .arguments import parse_path
 from .terminal import complain, printable
 
@@ -26,11 +26,14 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     """Each subcommand's `configure` adds its arguments, and a `run` that returns the status."""
-    parser = _Parser(prog="rankmeter", description="Work with a run's folder.")
+    parser = _Parser(
+        prog="rankmeter", description="Work with a run's folder, or check an installation."
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     show.configure(commands.add_parser("show", help="print, compare or check runs"))
     export.configure(commands.add_parser("export", help="write a run as CSV"))
     wandb.configure(commands.add_parser("wandb", help="send a run to Weights & Biases"))
+    doctor.configure(commands.add_parser("doctor", help="check this machine, or a job's ranks"))
     return parser
 
 

@@ -7,7 +7,7 @@ from .. import _core
 from . import mpi_start
 from .link import Link, SelfLink
 
-_WITHOUT_SIZE = "PALS", "Hydra", "PMIx"  # Of these, `find_launch` gives the least size possible.
+WITHOUT_SIZE = "PALS", "Hydra", "PMIx"  # Of these, `find_launch` gives the least size possible.
 
 
 def find_link(group: Any, timeout: float) -> Link:
@@ -29,7 +29,7 @@ def launched() -> tuple[int, int]:
     launcher, rank, size = _core.find_launch() or ("", 0, 1)
     if size == 1 or torch_world_size() == 1:
         return 0, 1
-    if launcher in _WITHOUT_SIZE:
+    if launcher in WITHOUT_SIZE:
         raise _unreachable(launcher, size)
     return rank, size
 
@@ -46,7 +46,7 @@ def mpi_world() -> Any:
     """`MPI.COMM_WORLD`, if it joins several ranks. Starts MPI only where that is safe."""
     if "mpi4py.MPI" not in sys.modules:
         launcher, _, size = _core.find_launch() or ("", 0, 1)
-        several = size > 1 or launcher in _WITHOUT_SIZE
+        several = size > 1 or launcher in WITHOUT_SIZE
         if not several or launcher == "torchrun" or not mpi_start.may_start():
             return None
     elif mpi_start.is_fork_of_rank():
@@ -66,7 +66,7 @@ def torch_world_size() -> int | None:
 
 
 def _unreachable(launcher: str, size: int) -> RuntimeError:
-    count = f"at least {size}" if launcher in _WITHOUT_SIZE else size
+    count = f"at least {size}" if launcher in WITHOUT_SIZE else size
     remedy = "call torch.distributed.init_process_group() before making the Logger"
     if launcher != "torchrun" and mpi_start.is_child_of_rank():
         remedy = "this process is the child of one of them"

@@ -40,6 +40,7 @@ torch_cuda_test(cuda_malloc_async one_process PYTORCH_CUDA_ALLOC_CONF=backend:cu
                 "PYTEST_ADDOPTS=-m 'not graph_trees'")
 torch_cuda_test(start test_start.py)
 torch_cuda_test(ranks test_ranks.py)
+torch_cuda_test(doctor test_doctor.py)
 torch_cuda_test(libtorch test_libtorch.py)
 torch_cuda_test(accelerate test_accelerate.py)
 torch_cuda_test(example test_example.py)
