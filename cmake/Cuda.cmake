@@ -20,6 +20,31 @@ function(rankmeter_all_architectures result)
   set(${result} ${cards} ${newest} PARENT_SCOPE)
 endfunction()
 
+# nvcc refuses a host compiler that is newer than it knows, and enable_language then fails with pages
+# of log and no remedy. This asks first, with the settings that enable_language would take.
+function(rankmeter_check_host_compiler)
+  if(CMAKE_CUDA_COMPILER_LOADED OR RANKMETER_NVCC_WORKS)
+    return()
+  endif()
+  separate_arguments(nvcc UNIX_COMMAND "$ENV{CUDACXX}")
+  if(CMAKE_CUDA_COMPILER)
+    set(nvcc ${CMAKE_CUDA_COMPILER})
+  endif()
+  set(hosts $ENV{CUDAHOSTCXX} ${CMAKE_CUDA_HOST_COMPILER})
+  list(TRANSFORM hosts PREPEND -ccbin=)
+  list(POP_FRONT hosts host)
+  separate_arguments(flags UNIX_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
+  execute_process(COMMAND ${nvcc} ${host} ${flags} -E -x cu /dev/null OUTPUT_QUIET
+                  ERROR_VARIABLE complaint)
+  if(complaint MATCHES "unsupported [A-Za-z]+ version![^\n]*")
+    string(REGEX REPLACE " *The nvcc flag.*" "" complaint "${CMAKE_MATCH_0}")
+    message(FATAL_ERROR "nvcc ${CUDAToolkit_VERSION} refuses its host compiler: ${complaint}\n"
+                        "Name an older one for the kernels alone, as with CUDAHOSTCXX=g++-12 in the "
+                        "environment, or build for host memory only with -DRANKMETER_CUDA=OFF.")
+  endif()
+  set(RANKMETER_NVCC_WORKS ON CACHE INTERNAL "")
+endfunction()
+
 set(RANKMETER_WITH_CUDA OFF)
 if(RANKMETER_CUDA)
   find_package(CUDAToolkit 12.0 QUIET)
@@ -44,7 +69,10 @@ if(RANKMETER_WITH_CUDA)
   if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   endif()
+  rankmeter_check_host_compiler()
   enable_language(CUDA)
+  # The toolkit's folders only. Those of an older host compiler would hide our compiler's libstdc++.
+  set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES})
 endif()
 
 # The settings for a target's .cu files. A kernel that spills or uses local memory is warned of.

@@ -2,7 +2,7 @@ find_package(CUDAToolkit QUIET)
 rankmeter_require(CUDAToolkit_FOUND "CUDA's headers for its tests" cuda-toolkit-13-0)
 find_path(RANKMETER_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 rankmeter_require(RANKMETER_NCCL_INCLUDE "NCCL's header for its tests" libnccl-dev)
-find_package(Boost QUIET COMPONENTS context)
+find_package(Boost CONFIG QUIET COMPONENTS context)
 rankmeter_require(Boost_FOUND Boost.Context libboost-context-dev)
 
 # A shared library, so that torch and rankmeter can use one copy of it.
