@@ -114,3 +114,20 @@ def test_without_mpi_or_nvcc_it_installs_and_runs_under_torchrun(outside):
 def test_a_part_that_cannot_be_built_is_an_error_with_a_remedy(outside, options, remedy):
     output = configure(ROOT, outside, NO_MPI, NO_NVCC, *options, succeeds=False)
     assert remedy in output.partition("CMake Error")[2]
+
+
+def test_a_host_compiler_that_nvcc_refuses_is_an_error_with_a_remedy(outside):
+    too_new = "-DCMAKE_CUDA_FLAGS=-D__GNUC__=99"
+    output = configure(ROOT, outside, NO_MPI, too_new, succeeds=False)
+    assert "CUDAHOSTCXX" in output and "-DRANKMETER_CUDA=OFF" in output
+
+
+def test_the_protobuf_in_a_torch_folder_is_left_alone(outside):
+    torch = outside / "libtorch"
+    package = "lib/cmake/protobuf/protobuf-config.cmake"
+    headers = [f"include/google/protobuf/{name}.h" for name in ("service", "stubs/common")]
+    for name in ("bin/protoc", "lib/libc10.so", "lib/libprotobuf-lite.a", package, *headers):
+        (torch / name).parent.mkdir(parents=True, exist_ok=True)
+        (torch / name).touch(mode=0o755)
+    configure(ROOT, outside, NO_MPI, NO_NVCC, f"-DCMAKE_PREFIX_PATH={torch}")
+    assert str(torch) not in (outside / "build/test/build.ninja").read_text()
