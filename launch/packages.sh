@@ -77,9 +77,9 @@ install_packages() {
 
 # From here on this script, and those that it starts, build with $toolchain.
 use_conda() {
+  [[ $venv == "$toolchain-venv" ]] && return
   conda_install "$toolchain" "${conda_packages[@]}" || return
-  venv=$cache/conda-venv
-  [[ $PATH == "$toolchain/bin:"* ]] && on_conda && return
+  venv=$toolchain-venv
   # A loaded module or an active environment sets these for another compiler, MPI or Python.
   # LD_LIBRARY_PATH may be how the driver is found, and the toolchain's own libraries outrank it.
   unset {C,CPP,CXX,LD}FLAGS CPATH {C,CPLUS}_INCLUDE_PATH LIBRARY_PATH GCC_EXEC_PREFIX \
@@ -91,11 +91,15 @@ use_conda() {
 }
 
 # configure_build FOLDER CMAKE_ARGUMENT...: CMake remembers the compiler and the libraries, so it
-# starts afresh in a folder that passes from the machine's packages to conda-forge's, or back.
+# starts afresh in a folder that another route, or another cache, has configured.
 configure_build() {
-  local was=0 fresh=()
-  if grep -qsF "CMAKE_COMMAND:INTERNAL=$toolchain/" "$1/CMakeCache.txt"; then was=1; fi
-  [[ $was == "${RANKMETER_CONDA:-0}" ]] || fresh=(--fresh)
+  local was fresh=()
+  was=$(grep -s '^CMAKE_CXX_COMPILER:' "$1/CMakeCache.txt") || true
+  if on_conda; then
+    [[ ${was#*=} -ef $toolchain/bin/g++ ]] || fresh=(--fresh)
+  elif [[ $was == */rankmeter/conda/bin/g++ ]]; then
+    fresh=(--fresh)
+  fi
   cmake "${fresh[@]}" -B "$@"
 }
 

@@ -53,13 +53,26 @@ def test_a_loaded_module_or_an_active_environment_does_not_reach_the_build(debia
     assert [line for line in output.split() if "/theirs" in line] == ["LD_LIBRARY_PATH=/theirs"]
 
 
-@pytest.mark.parametrize(("before", "now"), [("", ""), ("", "1"), ("1", ""), ("1", "1")])
-def test_a_build_starts_afresh_only_if_the_other_route_configured_it(debian, tmp_path, before, now):
+@pytest.mark.parametrize(
+    ("prefix", "conda", "fresh"),
+    [
+        ("usr", "", False),
+        ("usr", "1", True),
+        ("rankmeter/conda", "", True),
+        ("rankmeter/conda", "1", False),
+        ("old/rankmeter/conda", "1", True),
+    ],
+)
+def test_a_build_starts_afresh_if_another_route_configured_it(
+    debian, tmp_path, prefix, conda, fresh
+):
     debian.add("cmake")
-    prefix = tmp_path / "rankmeter/conda" if before else "/usr"
-    (tmp_path / "CMakeCache.txt").write_text(f"CMAKE_COMMAND:INTERNAL={prefix}/bin/cmake\n")
-    debian.bash("configure_build . -DA=b", cwd=tmp_path, RANKMETER_CONDA=now)
-    assert debian.calls("cmake") == ["--fresh " * (before != now) + "-B . -DA=b"]
+    compiler = tmp_path / prefix / "bin/g++"
+    compiler.parent.mkdir(parents=True)
+    compiler.touch()
+    (tmp_path / "CMakeCache.txt").write_text(f"CMAKE_CXX_COMPILER:FILEPATH={compiler}\n")
+    debian.bash("configure_build . -DA=b", cwd=tmp_path, RANKMETER_CONDA=conda)
+    assert debian.calls("cmake") == ["--fresh " * fresh + "-B . -DA=b"]
 
 
 @pytest.mark.parametrize(
