@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -63,7 +64,9 @@ std::string duration(double seconds) {
 std::string local_time(double time, const std::string& pattern) {
   const auto seconds = static_cast<std::time_t>(time);
   const auto milliseconds = static_cast<int>(1000 * (time - std::floor(time)));
-  return fmt::format(fmt::runtime(pattern), fmt::localtime(seconds), milliseconds);
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  return fmt::format(fmt::runtime(pattern), local, milliseconds);
 }
 
 std::optional<double> peak_mebibytes(const GpuMemory& memory) {

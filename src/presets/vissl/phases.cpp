@@ -1,6 +1,7 @@
 #include "presets/vissl/phases.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "sinks/console/console.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
