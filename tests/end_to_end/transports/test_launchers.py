@@ -76,6 +76,11 @@ def test_the_innermost_launcher_counts(start, layers, found):
     assert found in start(*layers)
 
 
+def test_an_mpi_that_starts_alone_does_not_make_each_rank_the_primary():
+    program = f"from mpi4py import MPI\n{PROGRAM}"
+    assert "torchrun started 4" in run(sys.executable, "-c", program, RANK=1, WORLD_SIZE=4)
+
+
 def test_any_other_string_than_self_is_refused():
     with pytest.raises(TypeError, match="\"self\", not 'world'"):
         rankmeter.Logger(group="world")
