@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
+    if sys.stdout is None:  # It was closed, as by `>&-`. The status still tells.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     arguments = _parser().parse_args(argv)
     try:
         status: int = arguments.run(arguments)

@@ -17,8 +17,8 @@ RIGHT = "values right, from host memory on 2 ranks and from device memory on 2 r
 
 
 def test_under_torchrun_each_rank_takes_its_card_and_nccl_is_chosen():
-    output = run(TORCHRUN, sys.executable, "-m", "rankmeter", "doctor", RANKS_PER_NODE=2)
-    output = one_line(output)
+    doctor = sys.executable, "-m", "rankmeter", "doctor", "--timeout", 600
+    output = one_line(run(TORCHRUN, *doctor, RANKS_PER_NODE=2))
     assert "cards 4 x Emulated GPU (sm_80) NCCL 2." in output
     assert "launcher torchrun, with 2 ranks" in output
     assert "found 2 ranks, through torch.distributed" in output

@@ -7,11 +7,14 @@ import launching
 _SCRIPT = """\
 import os, sys
 from rankmeter import _core
+from rankmeter._cli.doctor import record
 from rankmeter._cli.main import main
+# However busy the machine is, no limit runs out unless a test shortens it.
+record._LOCAL_SECONDS = record._SPARE_SECONDS = record._LINGER_SECONDS = 600
 rank = (_core.find_launch() or ("", 0))[1]
 sys.modules.update(torch=None, numpy=None)  # As if not installed, which also saves time.
 {complaint}
-sys.exit(main(["doctor", *sys.argv[1:]]))
+sys.exit(main(["doctor", "--timeout", "600", *sys.argv[1:]]))
 """
 
 

@@ -3,14 +3,18 @@
 import platform
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import rankmeter
 from launching import run
 from python.doctor.patient import command, examine
+from rankmeter._cli.doctor import gpu
+from rankmeter._cli.doctor.chart import Chart
 from rankmeter._cli.main import main
 
-SHORT_LIMIT = "from rankmeter._cli.doctor import record; record._LOCAL_SECONDS = 3"
+ABSENT = Mock(side_effect=OSError("no such file"))
+BROKEN = Mock(**{"return_value.cuInit.return_value": 999})
 
 
 def with_torch(folder, source):
@@ -60,25 +64,67 @@ def test_a_crash_is_told_with_a_remedy(tmp_path):
 
 def test_a_hang_that_holds_the_gil_is_told_and_ended(tmp_path):
     torch = with_torch(tmp_path, "import ctypes; ctypes.PyDLL(None).pause()")
-    output = examine(tmp_path, torch + SHORT_LIMIT, "--timeout", 1, succeeds=False)
-    assert "FAILED After 3 s the process was still importing torch. remedy" in output
+    only_this_step_is_short = """
+def begin(self, doing, *rest, begin=record.Record.begin):
+    if doing == "importing torch": self.timeout = record._LOCAL_SECONDS = 0.1
+    begin(self, doing, *rest)
+record.Record.begin = begin
+"""
+    output = examine(tmp_path, torch + only_this_step_is_short, succeeds=False)
+    assert "FAILED After 0.1 s the process was still importing torch. remedy" in output
 
 
-def test_a_crash_in_the_flush_leaves_no_folder(tmp_path):
-    complaint = "import rankmeter; rankmeter.Logger.flush = lambda *_: os._exit(9)"
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM"])
+def test_a_signal_to_its_group_leaves_no_folder(tmp_path, name):
+    complaint = f"""
+import rankmeter, signal
+os.setsid()
+signal.signal(signal.{name}, signal.SIG_DFL)
+rankmeter.Logger.flush = lambda *_: os.killpg(os.getpid(), signal.{name})
+"""
     assert "while it was flushing" in examine(tmp_path, complaint, succeeds=False)
 
 
-def test_a_gpu_whose_driver_cannot_be_loaded_is_a_failure(tmp_path):
-    (tmp_path / "nvidia0").touch()
-    complaint = f"""
-import ctypes, pathlib
-from rankmeter._cli.doctor import gpu
-gpu._DEVICE_FILES = pathlib.Path({str(tmp_path)!r})
-ctypes.CDLL = lambda name, load=ctypes.CDLL: load("/absent/" + name)
-"""
-    output = examine(tmp_path, complaint, succeeds=False)
-    assert "FAILED This host has a GPU, but its driver cannot be loaded" in output
+@pytest.mark.parametrize(
+    ("driver", "file", "visible", "found"),
+    [
+        (ABSENT, "nvidia0", "0", [("This host has a GPU, but its driver cannot be loaded", True)]),
+        (ABSENT, "nvidia0", "", []),
+        (ABSENT, "nvidiactl", "0", []),
+        (BROKEN, "nvidia0", "0", [("The CUDA driver does not start", True)]),
+        (BROKEN, "nvidiactl", "0", [("The CUDA driver does not start", False)]),
+    ],
+)
+def test_a_driver_is_a_failure_only_beside_a_gpu_that_is_wanted(
+    tmp_path, monkeypatch, driver, file, visible, found
+):
+    (tmp_path / file).touch()
+    monkeypatch.setattr(gpu, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(gpu.ctypes, "CDLL", driver)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    chart = Chart(0)
+    gpu.survey(chart)
+    assert [(one.problem.partition(":")[0], one.fails) for one in chart.findings] == found
+
+
+def test_a_batch_script_is_well_and_is_told_of_srun(tmp_path):
+    output = examine(tmp_path, SLURM_JOB_ID=7, SLURM_PROCID=0, SLURM_NTASKS=8)
+    assert "launcher none; to check all of this Slurm job, use srun" in output
+    assert output.endswith("All is well.")
+
+
+@pytest.mark.parametrize(
+    ("variables", "text"),
+    [
+        ({"WORLD_SIZE": 4}, "WARNING RANK is not set and WORLD_SIZE is '4', so"),
+        ({"RANK": "$i", "WORLD_SIZE": 4}, "WARNING RANK is '$i' and WORLD_SIZE is '4', so"),
+        ({"RANK": 4, "WORLD_SIZE": 4}, "FAILED There is no rank 4 of 4."),
+        ({"RANK": -1, "WORLD_SIZE": -1}, "FAILED There is no rank -1 of -1."),
+    ],
+)
+def test_variables_that_make_no_rank_are_named(tmp_path, variables, text):
+    output = examine(tmp_path, succeeds="WARNING" in text, **variables)
+    assert text in output and "remedy Set WORLD_SIZE" in output
 
 
 def test_files_that_cannot_be_written_are_a_failure(tmp_path):
@@ -94,6 +140,10 @@ def test_a_reader_that_has_had_enough_ends_it_quietly(tmp_path):
         process.stdin.write(b"\n")
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_closed_output_leaves_the_status(tmp_path):
+    assert run("sh", "-c", '"$@" >&-', "sh", *command(tmp_path)) == ""
 
 
 @pytest.mark.parametrize("timeout", ["0", "-1", "nan", "inf", "1m"])

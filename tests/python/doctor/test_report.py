@@ -28,6 +28,14 @@ def test_the_ranks_that_differ_are_named(charts):
     assert report.ending(comparison.findings(charts))[-1] == "1 warning."
 
 
+def test_rows_line_up_under_the_longest_label():
+    assert report.rows({"driver": ["a", "b"], "LD_LIBRARY_PATH": "c"}) == [
+        "  driver           a",
+        "                   b",
+        "  LD_LIBRARY_PATH  c",
+    ]
+
+
 def test_another_rankmeter_is_a_failure(charts):
     charts[7].facts["rankmeter"] = "0.9"
     assert report.ending(comparison.findings(charts))[-1] == "1 failure."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -24,7 +23,7 @@ def examine(timeout: float) -> int:
     with Watchdog() as watchdog, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Each rank would repeat those of torch.
         job = Job()
-        record = Record(job.rank, timeout, watchdog)
+        record = Record(job, timeout, watchdog)
         torch = _look_at_software(record)
         torch_has_card = _look_at_gpu(record, job, torch)
         peers = _meet(record, job, torch)
@@ -32,8 +31,7 @@ def examine(timeout: float) -> int:
             _check_flush(record, peers, torch if torch_has_card else None)
             status = record.conclude(peers)
         except RuntimeError as error:
-            finding = Finding(f"The ranks lost each other: {gist(error)}", CHECK_RANKS)
-            record.give_up(finding, speak=any(one.fails for one in record.chart.findings))
+            record.give_up(Finding(f"The ranks lost each other: {gist(error)}", CHECK_RANKS))
         peers.close()
         return status
 
@@ -71,31 +69,30 @@ def _look_at_gpu(record: Record, job: Job, torch: ModuleType | None) -> bool:
 def _meet(record: Record, job: Job, torch: ModuleType | None) -> _core.Peers:
     record.heading("Ranks")
     record.show({"launcher": str(job)})
-    # Should the primary be out of reach, one rank of each host says so.
-    deputy = job.local_rank == 0 or job.rank == 1
+    if flaw := job.flaw():
+        if flaw.fails:
+            record.give_up(flaw)
+        record.chart.findings.append(flaw)
     if through_torch := job.meets_through(torch):
         record.begin("starting torch.distributed", CHECK_RANKS, waits=3)
         try:
             job.start_torch(record.timeout)
         except (RuntimeError, ValueError, OSError) as error:
-            problem = f"torch.distributed does not start: {gist(error)}"
-            record.give_up(Finding(problem, CHECK_RANKS), speak=deputy)
+            record.give_up(Finding(f"torch.distributed does not start: {gist(error)}", CHECK_RANKS))
     else:
         remedy = f"Start the command on every rank.\n{MEND_MPI}\n{USE_TORCH}"
         record.begin("starting MPI", remedy, waits=1)
     try:
         link = find_link(None, record.timeout)
     except Exception:
-        record.give_up(job.no_way_to_meet(), speak=job.may_be_first_to_know())
+        record.give_up(job.no_way_to_meet())
 
     record.chart.rank = link.rank
     peers = _core.Peers(link, record.timeout)
     try:
         record.exchange(peers)
     except RuntimeError as error:
-        primary_knows = re.search(r"rank [1-9]\d* has not come", str(error))
-        problem = f"Not all ranks were found: {gist(error)}"
-        record.give_up(Finding(problem, CHECK_RANKS), speak=deputy and not primary_knows)
+        record.give_up(Finding(f"Not all ranks were found: {gist(error)}", CHECK_RANKS))
     found = "this process alone"
     if link.size > 1:
         way = "torch.distributed" if through_torch else f"mpi4py on {mpi_library()}"
@@ -103,9 +100,7 @@ def _meet(record: Record, job: Job, torch: ModuleType | None) -> _core.Peers:
     record.show({"found": found, "hosts": comparison.placement(record.charts)})
     if differences := comparison.differences(record.charts):
         record.heading("Differences between ranks")
-        for label, variants in differences.items():
-            for place, variant in enumerate(variants):
-                record.show({" " * len(label) if place else label: variant})
+        record.show(differences)
     return peers
 
 

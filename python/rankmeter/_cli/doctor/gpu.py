@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import ctypes
+import os
 from pathlib import Path
 from types import ModuleType
 
@@ -46,7 +47,10 @@ def survey(chart: Chart) -> tuple[dict[str, str], int]:
         text = ctypes.c_char_p()
         driver.cuGetErrorString(status, ctypes.byref(text))
         cause = (text.value or b"unknown error").decode(errors="replace")
-        chart.fail(f"The CUDA driver does not start: {cause} (error {status})", ASK_NVIDIA_SMI)
+        tell = (
+            chart.fail if _has_gpu() else chart.warn
+        )  # All hosts of a cluster may share an image.
+        tell(f"The CUDA driver does not start: {cause} (error {status})", ASK_NVIDIA_SMI)
     models = collections.Counter(_model(driver, index) for index in range(count.value))
     cards = ", ".join(f"{number} x {model}" for model, number in models.items())
     return {"driver": release, "cards": cards or "none visible"}, count.value
@@ -87,8 +91,14 @@ def nccl() -> str:
     return f"{version}, {Path(path).resolve()}" + (f"; not usable: {obstacle}" if obstacle else "")
 
 
+def _has_gpu() -> bool:
+    """One that the user has not hidden."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(_DEVICE_FILES.glob("nvidia[0-9]*"))
+
+
 def _without_driver(chart: Chart, cause: str) -> dict[str, str]:
-    if any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+    if _has_gpu():
         chart.fail(
             f"This host has a GPU, but its driver cannot be loaded: {cause}",
             "Put the folder of the driver's libcuda.so.1 on LD_LIBRARY_PATH, before any stubs. "

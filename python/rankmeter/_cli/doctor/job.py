@@ -21,15 +21,16 @@ MEND_MPI = (
     "  pip install --force-reinstall --no-cache-dir --no-binary mpi4py mpi4py"
 )
 USE_TORCH = (
-    "To meet through torch.distributed, install torch, and give every rank MASTER_ADDR (rank 0's "
-    "host) and MASTER_PORT (a free port there)."
+    "To meet through torch.distributed, every rank needs torch, MASTER_ADDR (rank 0's host) and "
+    "MASTER_PORT (a free port there)."
 )
 CHECK_RANKS = (
     "Start the command on every rank, and read the output of any that is missing. Every host must "
-    "reach MASTER_ADDR, and nothing else may use MASTER_PORT. If they are only slow, raise "
-    "--timeout."
+    "reach MASTER_ADDR, and MASTER_PORT must be the number of a free port there. If the ranks are "
+    "only slow, raise --timeout."
 )
-_CHECK_ALONE = "To check this process alone, set RANK=0 WORLD_SIZE=1."
+_CHECK_ALONE = "In a shell inside a job, check alone with: RANK=0 WORLD_SIZE=1 rankmeter doctor"
+_NUMBER_RANKS = "Set WORLD_SIZE to the number of ranks and RANK to each one's, from 0, or neither."
 
 _STORE = "MASTER_ADDR", "MASTER_PORT"
 _LOCAL_RANKS = {
@@ -40,7 +41,6 @@ _LOCAL_RANKS = {
     "Hydra": "MPI_LOCALRANKID",
     "jsrun": "JSM_NAMESPACE_LOCAL_RANK",
     "Flux": "FLUX_TASK_LOCAL_ID",
-    "Slurm": "SLURM_LOCALID",
     "PALS": "PALS_LOCAL_RANKID",
 }
 
@@ -49,22 +49,44 @@ class Job:
     """What the launcher's variables say."""
 
     def __init__(self) -> None:
-        self.launcher, self.rank, self.size = _core.find_launch() or ("", 0, 1)
-        # srun also sets PMI's variables, but not its local rank.
-        local = os.environ.get(_LOCAL_RANKS.get(self.launcher, ""), os.environ.get("SLURM_LOCALID"))
-        self.local_rank = int(local) if local and local.isdecimal() else self.rank
-        if self.size == 1:
-            self.rank = 0
+        self.launcher, rank, self.size = _core.find_launch() or ("", 0, 1)
+        self.rank = rank if 0 <= rank < self.size else 0
+        self._claimed_rank = rank
         self._lacks = [name for name in _STORE if not os.environ.get(name)]
         self._may_use_mpi = self.launcher != "torchrun" and mpi_start.may_start()
+        # It may have set PMI's variables too, or a script may have made RANK from its own.
+        self._from_srun = os.environ.get("SLURM_PROCID") == str(rank)
+        names = _LOCAL_RANKS.get(self.launcher, ""), "SLURM_LOCALID" if self._from_srun else ""
+        known = [text for name in names if (text := os.environ.get(name, "")).isdecimal()]
+        self.local_rank = int(known[0]) if known else self.rank
 
     def __str__(self) -> str:
         if not self.launcher:
-            return "none"
-        by_hand = self.launcher == "torchrun" and "TORCHELASTIC_RUN_ID" not in os.environ
+            in_slurm = "SLURM_JOB_ID" in os.environ
+            return "none; to check all of this Slurm job, use srun" if in_slurm else "none"
         least = "at least " * (self.launcher in WITHOUT_SIZE)
+        by_hand = self.launcher == "torchrun" and "TORCHELASTIC_RUN_ID" not in os.environ
         name = "RANK and WORLD_SIZE" if by_hand else self.launcher
         return f"{name}, with {least}{counted(self.size, 'rank')}"
+
+    def flaw(self) -> Finding | None:
+        """What is wrong with the variables themselves."""
+        if self.size != 1 and not 0 <= self._claimed_rank < self.size:
+            return Finding(f"There is no rank {self._claimed_rank} of {self.size}", _NUMBER_RANKS)
+        rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+        if not self.launcher and (rank not in (None, "", "0") or size not in (None, "", "1")):
+            rank, size = ("not set" if text is None else f"'{text}'" for text in (rank, size))
+            problem = f"RANK is {rank} and WORLD_SIZE is {size}, so this process counts as alone"
+            return Finding(problem, _NUMBER_RANKS, fails=False)
+        return None
+
+    def speaks_up(self) -> bool:
+        """Whether this rank tells why it has given up, should it outlive the primary.
+
+        srun lets all its ranks do so. One speaks for each host, and none of what all of them lack.
+        """
+        may_differ = self._may_use_mpi or not self._lacks
+        return not self._from_srun or (self.local_rank == 0 and may_differ)
 
     def meets_through(self, torch: ModuleType | None) -> bool:
         """Whether a trainer would start torch.distributed. If not, a logger looks for MPI."""
@@ -95,6 +117,7 @@ class Job:
         causes, remedies = [], [USE_TORCH]
         if self.launcher in WITHOUT_SIZE:
             causes.append("torch.distributed needs RANK and WORLD_SIZE")
+            remedies.append(_NUMBER_RANKS)
         elif self._lacks:
             causes.append(f"torch.distributed needs {' and '.join(self._lacks)}")
         else:
@@ -109,13 +132,6 @@ class Job:
             remedies.append("To meet through MPI, install mpi4py and use srun --mpi=pmix.")
         problem = f"The ranks have no way to meet: {', and '.join(causes)}"
         return Finding(problem, "\n".join([*remedies, _CHECK_ALONE]))
-
-    def may_be_first_to_know(self) -> bool:
-        """Whether this rank should tell that there is no way to meet, lest the primary see one."""
-        if self.launcher in WITHOUT_SIZE:  # The primary may think itself alone.
-            return self.rank == 1
-        # All hosts have the same variables, as a rule, but not always the same packages.
-        return self.local_rank == 0 and (self._may_use_mpi or not self._lacks)
 
 
 def mpi_library() -> str:

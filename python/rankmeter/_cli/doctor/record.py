@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from collections.abc import Mapping
 from typing import NoReturn
@@ -12,7 +11,7 @@ from ... import _core
 from ..terminal import write
 from . import comparison, report
 from .chart import Chart, Finding
-from .job import CHECK_RANKS
+from .job import CHECK_RANKS, Job
 from .watchdog import Watchdog
 
 _LOCAL_SECONDS = 120  # On a cold shared file system, torch takes long to import.
@@ -21,19 +20,20 @@ _LINGER_SECONDS = 10  # Other ranks outstay the primary, since the first to fail
 
 
 class Record:
-    """One rank's. The primary prints the report, and others only what it may never learn."""
+    """One rank's. The primary prints the report, and others only why they cannot go on."""
 
-    def __init__(self, rank: int, timeout: float, watchdog: Watchdog) -> None:
+    def __init__(self, job: Job, timeout: float, watchdog: Watchdog) -> None:
         self.timeout = timeout
         self.watchdog = watchdog
-        self.chart = Chart(rank)
+        self.chart = Chart(job.rank)
         self.charts = [self.chart]
         """Those of all ranks, as of the last `exchange`."""
+        self._speaks_up = job.speaks_up()
 
     def heading(self, title: str) -> None:
         self._print([title] if not self.chart.facts else ["", title])
 
-    def show(self, rows: Mapping[str, str]) -> None:
+    def show(self, rows: Mapping[str, str | list[str]]) -> None:
         self._print(report.rows(rows))
 
     def note(self, facts: Mapping[str, str]) -> None:
@@ -77,16 +77,12 @@ class Record:
         peers.gather("")
         return int(any(finding.fails for finding, _ in findings))
 
-    def give_up(self, finding: Finding, speak: bool) -> NoReturn:
-        """Ends the process without its clean-up, in which MPI would wait for the other ranks.
-
-        `speak` says that this rank may know more than the primary. Someone who has typed the
-        command in one rank's shell gets an answer too.
-        """
+    def give_up(self, finding: Finding) -> NoReturn:
+        """Ends the process without its clean-up, in which MPI would wait for the other ranks."""
         self.watchdog.dismiss()
         if self.chart.rank != 0:
             time.sleep(min(self.timeout, _LINGER_SECONDS))
-        write(self._last_words(finding, speak or sys.stderr.isatty()))
+        write(self._last_words(finding, self._speaks_up))
         os._exit(1)
 
     def _last_words(self, finding: Finding, speak: bool) -> list[str]:

@@ -22,18 +22,21 @@ _MOST_NAMES = 6
 _MOST_FINDINGS = 12
 
 
-def rows(facts: Mapping[str, str]) -> list[str]:
+def rows(facts: Mapping[str, str | list[str]]) -> list[str]:
+    """Each text of a list begins a line."""
     width = max(_LABEL_WIDTH, *map(len, facts))
-    return [line for label, text in facts.items() for line in _row(label, text, width)]
+    return [
+        line
+        for label, texts in facts.items()
+        for place, text in enumerate([texts] if isinstance(texts, str) else texts)
+        for line in _row("" if place else label, text, width)
+    ]
 
 
 def entry(finding: Finding, whom: str) -> list[str]:
     problem = f"On {whom}: {finding.problem}." if whom else f"{finding.problem}."
     grade = "FAILED" if finding.fails else "WARNING"
-    lines = ["", *_row(grade, problem)]
-    for place, advice in enumerate(finding.remedy.splitlines()):
-        lines += _row("" if place else "remedy", advice)
-    return lines
+    return ["", *rows({grade: problem, "remedy": finding.remedy.splitlines()})]
 
 
 def ending(findings: Sequence[tuple[Finding, str]]) -> list[str]:
@@ -98,7 +101,7 @@ def _ranges(numbers: Sequence[str]) -> list[str]:
     return [f"{run[0][1]}-{run[-1][1]}" if run[1:] else run[0][1] for run in runs]
 
 
-def _row(label: str, text: str, width: int = _LABEL_WIDTH) -> list[str]:
+def _row(label: str, text: str, width: int) -> list[str]:
     """No lines if there is no text. A path is never broken."""
     if home := os.path.expanduser("~").rstrip("/"):  # It holds the user's name.
         text = re.sub(rf"(?<![\w/.-]){re.escape(home)}/", "~/", text)

@@ -61,6 +61,8 @@ def cuda_release(code: int) -> str:
 
 def import_torch(chart: Chart) -> tuple[ModuleType | None, str]:
     """torch, if it works, and what to say of it."""
+    # It would log a C++ stack at each attempt to connect. The report has the error.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "FATAL")
     try:
         if not importlib.util.find_spec("torch"):
             return None, "not installed"

@@ -13,12 +13,14 @@ import json
 import os
 import shutil
 import signal
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection, Pipe
 
 from ..terminal import write
 
 _SECONDS_TO_SPEAK = 2
+_SECONDS_TO_DISMISS = 60
 
 
 class Watchdog:
@@ -46,7 +48,7 @@ class Watchdog:
 
     def expect(self, seconds: float, if_late: Sequence[str], if_dead: Sequence[str]) -> None:
         """Unless another call comes within that time, the process ends with status 1."""
-        order = [seconds, if_late, if_dead, self.folder]
+        order = [time.monotonic() + seconds, if_late, if_dead, self.folder]
         try:
             self._orders.send_bytes(json.dumps(order).encode())
         except BrokenPipeError:  # It has just had the last word.
@@ -59,7 +61,7 @@ class Watchdog:
     def dismiss(self) -> None:
         if self._orders.closed:
             return
-        self.expect(_SECONDS_TO_SPEAK, [], [])
+        self.expect(_SECONDS_TO_DISMISS, [], [])
         faulthandler.cancel_dump_traceback_later()
         self._orders.close()
         os.close(self._nowhere)
@@ -68,15 +70,13 @@ class Watchdog:
 
 
 def _watch(orders: Connection) -> None:
-    for number in signal.SIGINT, signal.SIGTERM:  # They are sent to the whole group.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:  # They go to the whole group.
         signal.signal(number, signal.SIG_IGN)
-    seconds, if_late, if_dead, folder = None, [], [], ""
-    try:
-        while orders.poll(seconds):
-            seconds, if_late, if_dead, folder = json.loads(orders.recv_bytes())
-        words = if_late
-    except EOFError:
-        words = if_dead
+    deadline, if_late, if_dead, folder = json.loads(orders.recv_bytes())
+    with contextlib.suppress(EOFError):
+        while orders.poll(max(deadline - time.monotonic(), 0)):
+            deadline, if_late, if_dead, folder = json.loads(orders.recv_bytes())
+    words = if_dead if time.monotonic() < deadline else if_late
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
     write(words)
