@@ -6,7 +6,6 @@ import atexit
 import datetime
 import functools
 import os
-import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, SupportsFloat, TypeVar, overload
@@ -14,6 +13,7 @@ from typing import Any, Literal, SupportsFloat, TypeVar, overload
 from . import _compiled, _copies, _core, _cuda, _dynamo, _notebook
 from ._compiled import TRACED
 from ._core import Alert, Flush, GpuMemory, Health, Incident, Meter, NonFiniteError, Preset, Timer
+from ._exits import at_worker_exit, is_crashing
 from ._sink import Sink, overrides
 from ._transport.ranks import find_link
 from ._types import Kind, Stream, Value, Values, Whole
@@ -132,10 +132,7 @@ class Logger(_copies.Shared):
         # This also keeps the logger from the garbage collector, whose timing differs between ranks.
         # Handlers run last to first, so what a sink was given, such as a W&B run, is still there.
         atexit.register(self._leave)
-        processes = sys.modules.get("multiprocessing")
-        self._finalizer = None
-        if processes and processes.parent_process():  # A forked one skips atexit.
-            self._finalizer = processes.util.Finalize(None, self._leave, exitpriority=0)
+        self._finalizer = at_worker_exit(self._leave)
 
     @property
     def rank(self) -> int:
@@ -392,14 +389,6 @@ def to_mapping(name: object, value: object) -> dict[str, Any]:
     if value is not _ABSENT:
         raise TypeError("write takes no step; for a mapping's weight, say weight=")
     return dict(name)
-
-
-def is_crashing() -> bool:
-    """At the end of a process, whether an exception is the cause."""
-    error = sys.exc_info()[1]  # A multiprocessing worker ends before it has handled its own.
-    if isinstance(error, SystemExit):
-        return bool(error.code)
-    return error is not None or hasattr(sys, "last_value")
 
 
 def _derived(

@@ -175,22 +175,29 @@ def test_a_step_that_was_cut_short_does_not_replace_the_last_report(tmp_path, er
     assert rankmeter.read(tmp_path).series("x") == {1: 1, 2: 99}
 
 
-def test_a_logger_of_a_multiprocessing_worker_ends_with_it(tmp_path):
-    script = """
+WORK = """
+import rankmeter
+log = rankmeter.Logger(DIR, every=2, console=False)
+log.write("x", 1)
+log.step(1)
+log.step(2)
+log.write("x", 3)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize(("ending", "series"), [("", {2: 2}), ("1 / 0", {2: 1, 3: 3})])
+def test_a_logger_of_a_multiprocessing_worker_ends_as_it_does(tmp_path, method, ending, series):
+    script = f"""
         import multiprocessing
 
-        def work():
-            log = rankmeter.Logger(DIR)
-            log.write("x", 2)
-            log.step(1)
-
-        worker = multiprocessing.get_context("fork").Process(target=work)
+        arguments = {WORK + ending!r}, {{"DIR": DIR}}
+        worker = multiprocessing.get_context({method!r}).Process(target=exec, args=arguments)
         worker.start()
         worker.join()
-        sys.exit(worker.exitcode)
     """
-    assert run(tmp_path, script) == ""
-    assert rankmeter.read(tmp_path).series("x") == {1: 2}
+    assert bool(run(tmp_path, script)) == bool(ending)
+    assert rankmeter.read(tmp_path).series("x") == series
 
 
 @pytest.mark.parametrize(

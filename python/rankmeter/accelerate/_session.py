@@ -17,9 +17,10 @@ from torch.nn.utils import clip_grad
 
 from .. import _dynamo
 from .._core import NonFiniteError, resolve_folder
+from .._exits import is_crashing
 from .._frameworks.patches import Patches
 from .._frameworks.trainer_log import TrainerLog
-from .._logger import Logger, is_crashing
+from .._logger import Logger
 from .._values.hparams import to_plain
 from .._watching.hooks import Hooks
 from . import _position, _values

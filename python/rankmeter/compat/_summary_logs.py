@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import sys
 import threading
 import warnings
 import weakref
@@ -10,6 +9,7 @@ from typing import Any, cast
 
 from .. import _cuda
 from .._core import SummaryLog
+from .._exits import at_worker_exit
 from .._transport.ranks import find_link
 
 _MEETING_SECONDS = 300
@@ -89,12 +89,9 @@ def _leave_all() -> None:
 
 
 def _leave_with_worker() -> None:
-    """A process that multiprocessing has forked skips atexit."""
     global _worker
-    processes = sys.modules.get("multiprocessing")
-    if processes and processes.parent_process() and _worker != os.getpid():
+    if _worker != os.getpid() and at_worker_exit(_leave_all):
         _worker = os.getpid()
-        processes.util.Finalize(None, _leave_all, exitpriority=0)
 
 
 def _forget_all() -> None:

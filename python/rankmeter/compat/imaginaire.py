@@ -12,7 +12,7 @@ import warnings
 from typing import Any
 
 from .. import _core
-from .._logger import is_crashing
+from .._exits import is_crashing
 from .._transport.ranks import torch_world_size
 from .._types import Value
 from ._notices import DRAIN_SECONDS, Notices
