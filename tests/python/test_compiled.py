@@ -16,13 +16,12 @@ import torch
 import torch._dynamo
 from launching import ROOT, TORCHRUN, run
 from python.recording import quiet_logger
+from python.versions import WRITES_IN_GRAPHS
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
-from torch.utils.checkpoint import (
-    CheckpointPolicy,
-    checkpoint,
-    create_selective_checkpoint_contexts,
-)
+from torch.utils.checkpoint import checkpoint
+
+from python import selective
 
 LAYERS = 12  # More than Dynamo's limit of recompilations.
 
@@ -39,11 +38,11 @@ def log():
 
 
 class Compiler:
-    """Compiles with no graph break, and counts the graphs."""
+    """Compiles with no graph break where torch can, and counts the graphs."""
 
     def __init__(self, backend="aot_eager", **options):
         self.counter = CompileCounterWithBackend(backend)
-        self.options = {"backend": self.counter, "fullgraph": True, **options}
+        self.options = {"backend": self.counter, "fullgraph": WRITES_IN_GRAPHS, **options}
 
     def __call__(self, function):
         if not isinstance(function, nn.Module):
@@ -54,6 +53,9 @@ class Compiler:
     @property
     def graphs(self):
         return self.counter.frame_count
+
+    def expect_graphs(self, count):
+        assert self.graphs == count or not WRITES_IN_GRAPHS
 
 
 def eager(function):
@@ -120,7 +122,7 @@ def test_blocks_that_are_compiled_one_by_one_share_a_graph(backend):
     expect_as_eager(
         lambda log, compile: train(nn.Sequential(*map(compile, blocks(log, LAYERS)))), compiler
     )
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 def test_a_whole_model_is_one_graph_for_every_shape():
@@ -130,7 +132,7 @@ def test_a_whole_model_is_one_graph_for_every_shape():
 
     compiler = Compiler(dynamic=True)
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 class Layer(nn.Linear):
@@ -159,9 +161,10 @@ def test_hooks_on_twelve_layers_make_one_graph():
 
     compiler = Compiler()
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
+@pytest.mark.needs(torch="2.16")
 def test_hooks_on_layers_that_are_compiled_one_by_one_share_their_graphs():
     def graphs(count):
         torch._dynamo.reset()
@@ -175,6 +178,7 @@ def test_hooks_on_layers_that_are_compiled_one_by_one_share_their_graphs():
     assert graphs(LAYERS) == graphs(1)
 
 
+@pytest.mark.needs(torch="2.16")
 def test_a_region_that_is_compiled_once_writes_for_each_layer():
     def program(log, compile):
         model = blocks(log, 3)
@@ -199,7 +203,7 @@ def test_numbers_that_change_at_each_step_compile_nothing_more():
 
     compiler = Compiler()
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 def test_a_number_that_the_graph_computes_with_stays_symbolic():
@@ -215,7 +219,7 @@ def test_a_number_that_the_graph_computes_with_stays_symbolic():
 
     compiler = Compiler()
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 2  # As for any function: one for the first values, one for all.
+    compiler.expect_graphs(2)  # As for any function: one for the first values, one for all.
 
 
 # Dynamo takes no NumPy input in inference mode.
@@ -260,7 +264,7 @@ def test_nested_mappings_of_changing_numbers_make_one_graph():
 
     compiler = Compiler()
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 def test_a_meter_may_be_made_and_found_in_the_graph():
@@ -279,7 +283,7 @@ def test_a_meter_may_be_made_and_found_in_the_graph():
 
     compiler = Compiler()
     expect_as_eager(program, compiler)
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 def test_a_hook_on_a_tensor_of_the_graph_writes_its_gradient():
@@ -319,7 +323,7 @@ def test_a_graph_serves_two_loggers_and_a_closed_one_as_eager_code_does():
         first.write("x", 1)
     with pytest.raises(RuntimeError, match=str(expected.value)):
         step(first, torch.ones(()))
-    assert compiler.graphs == 1
+    compiler.expect_graphs(1)
 
 
 def test_a_graph_keeps_no_logger_alive():
@@ -368,11 +372,13 @@ def test_misuse_raises_what_it_does_in_eager_code(log, misuse):
 @pytest.mark.parametrize("words", UNTRACEABLE)
 def test_misuse_that_cannot_be_traced_is_named_too(log, words):
     misuse = UNTRACEABLE[words]
-    with pytest.raises(torch._dynamo.exc.Unsupported, match=words):
-        Compiler()(misuse)(log, torch.ones(2))
+    if WRITES_IN_GRAPHS:
+        with pytest.raises(torch._dynamo.exc.Unsupported, match=words):
+            Compiler()(misuse)(log, torch.ones(2))
     assert error_of(Compiler(fullgraph=False)(misuse), log) == error_of(misuse, log)
 
 
+@pytest.mark.needs(torch="2.16")
 def test_a_write_in_a_branch_of_the_graph_is_refused_with_advice(log):
     def branch(x):
         log.write("a", x)
@@ -397,22 +403,24 @@ def test_what_cannot_be_traced_breaks_the_graph_and_is_written():
     expect_as_eager(program, Compiler(fullgraph=False))
 
 
-def recompute_all():
-    return create_selective_checkpoint_contexts([])
-
-
-def insist_on_recomputing():
-    return create_selective_checkpoint_contexts(lambda *_, **__: CheckpointPolicy.MUST_RECOMPUTE)
-
-
 CHECKPOINTS = {
     "reentrant": functools.partial(checkpoint, use_reentrant=True),
     "non-reentrant": functools.partial(checkpoint, use_reentrant=False),
-    "selective": functools.partial(checkpoint, use_reentrant=False, context_fn=recompute_all),
+    "selective": functools.partial(
+        checkpoint, use_reentrant=False, context_fn=selective.contexts()
+    ),
     "insisting": functools.partial(
-        checkpoint, use_reentrant=False, context_fn=insist_on_recomputing
+        checkpoint, use_reentrant=False, context_fn=selective.contexts("MUST_RECOMPUTE")
     ),
 }
+
+
+def case(kind, *others):
+    """A test's parameters, of which the first is one of `CHECKPOINTS`."""
+    is_selective = "context_fn" in CHECKPOINTS[kind].keywords
+    compiles_inside = kind == "non-reentrant" and "inside" in others
+    is_new = is_selective or compiles_inside
+    return pytest.param(kind, *others, marks=[pytest.mark.needs(torch="2.5")] * is_new)
 
 
 class Spy(torch.autograd.Function):
@@ -457,9 +465,9 @@ def train_checkpointed(wrap, where, log, compile):
 @pytest.mark.parametrize(
     ("kind", "where", "backend"),
     [
-        *((kind, "around", "aot_eager") for kind in CHECKPOINTS),
-        *((kind, "inside", "aot_eager") for kind in CHECKPOINTS),
-        ("selective", "inside", "inductor"),
+        *(case(kind, "around", "aot_eager") for kind in CHECKPOINTS),
+        *(case(kind, "inside", "aot_eager") for kind in CHECKPOINTS),
+        case("selective", "inside", "inductor"),
         ("non-reentrant", "around", "eager"),
     ],
 )
@@ -472,6 +480,7 @@ def test_a_write_counts_once_with_the_compiler_inside_or_around_a_checkpoint(kin
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.needs(torch="2.16")
 def test_compiled_autograd_keeps_the_writes_of_a_compiled_backward_pass(backend):
     def program(log, compile):
         model = nn.Sequential(compile(SpiedBlock(log, 0)), compile(SpiedBlock(log, 1)))
@@ -492,7 +501,7 @@ def test_a_backward_pass_that_writes_may_retain_its_graph():
     expect_as_eager(program, Compiler())
 
 
-@pytest.mark.parametrize("inner", ["reentrant", "non-reentrant", "selective"])
+@pytest.mark.parametrize("inner", ["reentrant", "non-reentrant", case("selective")])
 @pytest.mark.parametrize("outer", ["none", "reentrant", "non-reentrant"])
 @pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
 def test_eager_checkpoints_count_forward_and_backward_writes_once(outer, inner):
@@ -522,7 +531,7 @@ def test_eager_checkpoints_count_forward_and_backward_writes_once(outer, inner):
     )
 
 
-@pytest.mark.parametrize("kind", CHECKPOINTS)
+@pytest.mark.parametrize("kind", [case(kind) for kind in CHECKPOINTS])
 def test_another_threads_write_counts_during_a_recomputation(log, kind):
     def block(x):
         log.write("own", 1)
@@ -569,6 +578,7 @@ print("hits:", torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"
 """
 
 
+@pytest.mark.needs(torch="2.16")
 def test_a_later_process_takes_the_cached_graph_and_writes_to_its_own_meters():
     """It also imports torch after one logger, and the compiler after both."""
     run(sys.executable, "-c", CACHED, "plain")
@@ -593,5 +603,6 @@ assert (len(graphs), log.flush(1).result()["x"].count) == (2, 1)
 """
 
 
+@pytest.mark.needs(torch="2.5")  # Before, it cannot compile inside such a checkpoint.
 def test_with_an_older_torch_a_write_breaks_the_graph_and_counts_once():
     run(sys.executable, "-c", OLD_TORCH)

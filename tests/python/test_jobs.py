@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import rankmeter
-from launching import MPIRUN, TORCHRUN, run
+from launching import MPIRUN, ROOT, TORCHRUN, run
 
 JOBS = Path(__file__).with_name("jobs")
 
@@ -24,7 +24,10 @@ def check_whole(dir):
     assert (result.series("x"), result.closed) == ({1: 1.5, 2: 7}, True)
 
 
-def test_a_job_under_torchrun_passes_its_checks_and_ends_cleanly_in_every_order(tmp_path):
+def test_a_job_under_torchrun_passes_its_checks_and_ends_cleanly_in_every_order(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
     run(TORCHRUN, JOBS / "with_torch.py", tmp_path)
     assert unfinished(tmp_path, "scenarios.py", "with_torch.py") == []
     check_whole(tmp_path / "closed-late")

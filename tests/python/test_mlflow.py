@@ -28,6 +28,7 @@ import PIL.Image
 import pytest
 import rankmeter
 from launching import TORCHRUN, reserved_port, run
+from python.versions import has
 from rankmeter.mlflow import MlflowSink
 
 
@@ -152,7 +153,10 @@ def test_values_text_images_and_trouble_arrive(server, client, tmp_path):
     data = client.get_run(run_id).data
     assert data.params == {"lr": "0.00012345", "model.name": "gpt", "model.tied": "True"}
     assert "bad contained a nan or inf: first at step 3" in data.tags["rankmeter.first_alert"]
-    client.download_artifacts(run_id, "", str(tmp_path))
+    if has(mlflow="3.19"):
+        client.download_artifacts(run_id, "", str(tmp_path))
+    else:  # Its server cannot give back images, whose names it has garbled.
+        (tmp_path,) = tmp_path.parent.glob(f"mlflow*/mlartifacts/*/{run_id}/artifacts")
     assert (tmp_path / "text/sample/gr__e/4.md").read_text() == "# Hello"
     (picture,) = tmp_path.glob("images/grid_1*step*5*.png")
     assert (numpy.asarray(PIL.Image.open(picture)) == pixels).all()

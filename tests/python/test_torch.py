@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch._dynamo
 from python.recording import Recording, quiet_logger, reading
+from python.versions import has
 from rankmeter.torch import log_module, weight_stats
 from torch import nn
 
@@ -31,7 +32,16 @@ def test_tensors_of_every_type_and_layout_equal_torch(dtype):
         check(tensor)
 
 
-@pytest.mark.parametrize("kind", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "e4m3fn",
+        "e5m2",
+        "e4m3fnuz",
+        "e5m2fnuz",
+        pytest.param("e8m0fnu", marks=pytest.mark.needs(torch="2.7")),
+    ],
+)
 def test_every_float8_has_the_value_that_torch_gives_it(kind):
     patterns = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{kind}"))
     exact = patterns.double()
@@ -87,13 +97,17 @@ def freed(index):
     return tensor
 
 
+def quantized(tensor):
+    return torch.quantize_per_tensor(tensor, 0.5, 0, torch.qint8)
+
+
 UNREADABLE = {
     "to_dense": lambda: torch.eye(2).to_sparse(),
     "layout torch.sparse_csr": lambda: torch.eye(2).to_sparse_csr(),
     "layout torch._mkldnn": lambda: torch.eye(2).to_mkldnn(),
     "meta": lambda: torch.empty((), device="meta"),
     "abs": lambda: torch.tensor(1j),
-    "dequantize": lambda: torch.quantize_per_tensor(torch.ones(()), 0.1, 0, torch.qint8),
+    "dequantize": lambda: quantized(torch.ones(2)),
     "unbind": lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]),
     "MaskedTensor": lambda: torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False])),
     "freed": lambda: freed(slice(1, None)),
@@ -108,6 +122,17 @@ def test_what_cannot_be_read_is_a_type_error_with_the_remedy(remedy):
         log.write("warm", torch.ones(()))
         with pytest.raises(TypeError, match=f"^loss: cannot read .*{remedy}"):
             log.meter("loss").write(UNREADABLE[remedy]())
+
+
+def test_a_quantized_scalar_is_refused_or_with_an_older_torch_dequantized():
+    with quiet_logger() as log:
+        log.write("warm", torch.ones(()))
+        if has(torch="2.10"):
+            with pytest.raises(TypeError, match="dequantize"):
+                log.meter("x").write(quantized(torch.tensor(3.0)))
+        else:
+            log.meter("x").write(quantized(torch.tensor(3.0)))
+            assert log.flush(1).result()["x"].value == 3
 
 
 def test_a_tensor_inside_vmap_is_refused():
@@ -129,13 +154,14 @@ def test_writes_inside_a_compiled_step_see_every_value_and_are_not_compiled():
             meter.write(loss)
             log.write("name", loss)
             log.write({"mapping": loss, "negated": torch._neg_view(-loss)})
+            log.write("nested", {"list": [loss], "array": loss.detach().numpy()})
             return loss + 1
 
         for value in 1, 2, 0:
             step(torch.tensor([value / 2], requires_grad=True)).backward()
         report = log.flush(1).result()
     assert {name: (x.value, x.count) for name, x in report.meters.items()} == dict.fromkeys(
-        ("meter", "name", "mapping", "negated"), (1, 3)
+        ("meter", "name", "mapping", "negated", "nested/list", "nested/array"), (1, 3)
     )
     assert set(compiled) == {__file__}
 

@@ -2,6 +2,7 @@
 
 import array
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,8 +89,10 @@ def _to_float64(elements: Any, given: object) -> Any:
     if numpy.can_cast(elements.dtype, numpy.float64, "same_kind"):
         return elements.astype(numpy.float64)
     if elements.dtype.kind == "O":
+        missing = getattr(sys.modules.get("pandas"), "NA", math.nan)
+        numbers = [math.nan if element is missing else element for element in elements.ravel()]
         try:  # `astype` would parse text, and make NaN of None.
-            return numpy.array(array.array("d", elements.ravel())).reshape(elements.shape)
+            return numpy.array(array.array("d", numbers)).reshape(elements.shape)
         except (TypeError, ValueError) as error:
             reason = str(error)
     else:

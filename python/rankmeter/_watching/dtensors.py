@@ -1,6 +1,7 @@
 """How DTensors are cut among the ranks, and the collective that a `Partial` gradient needs."""
 
 import collections
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -23,26 +24,30 @@ def is_partial(spec: Any) -> bool:
 
 def settled(gradient: Any) -> Any:
     """Completes the reduction of a `Partial` DTensor, into a copy. Collective on its mesh."""
-    from torch.distributed.tensor import Replicate
-
-    placements = [Replicate() if p.is_partial() else p for p in gradient.placements]
+    placements = [_api().Replicate() if p.is_partial() else p for p in gradient.placements]
     return gradient.detach().redistribute(placements=placements)
 
 
 def settled_parts(gradients: Sequence[Any]) -> list[torch.Tensor]:
     """This rank's elements of each, as `settled`, but those that are alike share one all-reduce."""
-    from torch.distributed.tensor import DTensor, Replicate
-
+    api = _api()
     batches = collections.defaultdict(list)
     for index, gradient in enumerate(gradients):
-        placements = tuple(p if p.is_partial() else Replicate() for p in gradient.placements)
+        placements = tuple(p if p.is_partial() else api.Replicate() for p in gradient.placements)
         batches[gradient.device_mesh, placements, gradient.dtype].append(index)
 
     parts = [gradient._local_tensor.detach() for gradient in gradients]
     for (mesh, placements, _), indices in batches.items():
         joined = torch.cat([parts[index].flatten() for index in indices])
-        whole = settled(DTensor.from_local(joined, mesh, placements, run_check=False)).to_local()
+        whole = settled(
+            api.DTensor.from_local(joined, mesh, placements, run_check=False)
+        ).to_local()
         sizes = [parts[index].numel() for index in indices]
         for index, part in zip(indices, whole.split(sizes), strict=True):
             parts[index] = part
     return parts
+
+
+def _api() -> Any:
+    is_public = torch.__version__ >= "2.5"
+    return importlib.import_module(f"torch.distributed.{'tensor' if is_public else '_tensor'}")

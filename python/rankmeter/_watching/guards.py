@@ -7,6 +7,7 @@ watch, or for an unwatched module of the same class, would run in place of the w
 import sys
 from typing import Any
 
+from .._compiled import can_trace
 from .._compiled.imports import after_import
 
 _SETTING = "skip_nnmodule_hook_guards"
@@ -18,6 +19,8 @@ def hold(holder: object) -> None:
     _holders.add(id(holder))
     after_import("torch._dynamo", _tighten)
     _tighten()
+    if "torch._dynamo" in sys.modules and not can_trace():  # Its guards may miss new hooks even so.
+        _forget_graphs()
 
 
 def release(holder: object) -> None:
@@ -35,5 +38,10 @@ def _tighten() -> None:
         return
     _tightened = True
     setattr(dynamo.config, _SETTING, False)
-    if dynamo.convert_frame.input_codes.seen:  # Those graphs lack the guards.
+    _forget_graphs()  # They lack the guards.
+
+
+def _forget_graphs() -> None:
+    dynamo: Any = sys.modules["torch._dynamo"]
+    if dynamo.convert_frame.input_codes.seen:
         getattr(dynamo, "reset_code_caches", dynamo.reset)()

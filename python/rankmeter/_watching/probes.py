@@ -9,7 +9,7 @@ import torch
 
 from .. import _compiled, _core
 from .._compiled.imports import after_import
-from . import guards
+from . import breaks, guards
 from .hooks import Hooks
 from .modules import choose
 from .outlets import CoreOutlet
@@ -82,3 +82,4 @@ def _define_operators() -> None:
 
             Site.effects = effects
     Site.breaks_graph = Site.effects is None
+    sys.modules["torch._dynamo"].assume_constant_result(breaks.watch_may_break_graph)

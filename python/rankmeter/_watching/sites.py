@@ -8,6 +8,7 @@ from torch._compile import _disable_dynamo
 
 from .. import _dynamo
 from .._compiled.tickets import ticket
+from . import breaks
 from .nests import attributes_in, tensors_in
 from .outlets import Outlet, warn_of
 from .passes import Passes
@@ -35,11 +36,9 @@ class Site:
         if _is_traced() and not self._is_wanted_in_graph():
             return
         if Site.breaks_graph:
-            _enter_outside_graph(self, (args, kwargs))
+            _call_outside_graph(self, args, kwargs)
         elif not _is_traced():
-            self.enter(
-                (args, kwargs) if self.place else (args, kwargs, attributes_in(args, kwargs))
-            )
+            self.call(args, kwargs)
         else:
             # The mode is an argument so that Dynamo guards on it: a CUDA graph asks only once.
             torch.ops.rankmeter.module_entered(
@@ -60,6 +59,9 @@ class Site:
                 tensors[1:] = [t for t in tensors[1:] if not any(t is other for other in given)]
             torch.ops.rankmeter.module_left(ticket(self), tensors, main, self.outlet.drawn)
 
+    def call(self, args: Any, kwargs: Any) -> None:
+        self.enter((args, kwargs) if self.place else (args, kwargs, attributes_in(args, kwargs)))
+
     def enter(self, arguments: object, main: bool = True) -> None:
         if (call := self.passes.enter(self.outlet, self.place)) is not None:
             _hand_over(arguments, main, call.enter)
@@ -69,10 +71,10 @@ class Site:
             _hand_over(result, main, call.leave)
 
     def _is_wanted_in_graph(self) -> bool:
+        if Site.breaks_graph:
+            return breaks.watch_may_break_graph()
         if _is_exporting() or torch._C._are_functorch_transforms_active():
             return False
-        if Site.breaks_graph:
-            return True
         if not Site.effects.can_hold_effects():
             return False
         # With gradients, a checkpoint may repeat the call, and must get the same graph then.
@@ -87,6 +89,6 @@ def _hand_over(nest: object, main: bool, take: Callable[[list[torch.Tensor], boo
         warn_of(error)
 
 
-_enter_outside_graph: Any = _disable_dynamo(Site.enter)
+_call_outside_graph: Any = _disable_dynamo(Site.call)
 _leave_outside_graph: Any = _disable_dynamo(Site.leave)
 _dynamo.exempt(vars(Site).values())

@@ -86,6 +86,8 @@ class Session:
         # A script may have imported torch's `clip_grad_norm_` by name, but that calls this.
         if hasattr(clip_grad, "_clip_grads_with_norm_"):
             self._patches.wrap(clip_grad, "_clip_grads_with_norm_", self._clip)
+        elif hasattr(clip_grad, "_group_tensors_by_device_and_dtype"):  # Before torch 2.6.
+            self._patches.wrap(clip_grad, "_group_tensors_by_device_and_dtype", self._group_to_clip)
         # Python looks `__iter__` up in the class, and `skip_first_batches` makes new loaders.
         for loader in DataLoaderShard, DataLoaderDispatcher:
             self._patches.wrap_class(loader, "__iter__", self._batches.follow)
@@ -148,11 +150,22 @@ class Session:
         return backward(loss, **kwargs)
 
     def _clip(self, clip: Method, /, parameters: Any, *args: Any, **kwargs: Any) -> Any:
-        is_eager = not torch.compiler.is_compiling()
-        if is_eager and self._is_trainer() and self._accelerator.sync_gradients:
+        if self._reads_before_clipping():
             parameters = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
             self._steps.read_gradients(self._steps.prepared.owners(parameters))
         return clip(parameters, *args, **kwargs)
+
+    def _group_to_clip(self, group: Method, /, lists: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._reads_before_clipping():
+            prepared, gradients = self._steps.prepared, set(map(id, lists[0]))
+            parameters = (p for model in prepared.models.values() for p in model.parameters())
+            clipped = (parameter for parameter in parameters if id(parameter.grad) in gradients)
+            self._steps.read_gradients(prepared.owners(clipped))
+        return group(lists, *args, **kwargs)
+
+    def _reads_before_clipping(self) -> bool:
+        is_eager = not torch.compiler.is_compiling()
+        return is_eager and self._is_trainer() and self._accelerator.sync_gradients
 
     def _step_of(self, optimizer: Any) -> Method:
         """The wrapper's `step` is called also when a scaler skips the optimizer's own."""

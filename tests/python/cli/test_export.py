@@ -58,7 +58,7 @@ def test_it_holds_the_points_of_read_to_the_last_bit(tmp_path, command):
     append(tmp_path, marker(150))
     out = command("export", ".").out
     assert out.startswith("name,step,value,") and "nan," not in out and "None" not in out
-    exported = pd.read_csv(io.StringIO(out))
+    exported = pd.read_csv(io.StringIO(out), float_precision="round_trip")
     points = pd.DataFrame(rankmeter.read(tmp_path).points)
     assert exported["step"].max() == 150
     pd.testing.assert_frame_equal(exported[points.columns], points, check_exact=True)

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import torch
 from python.recording import Recording, quiet_logger, reading
+from python.versions import has
 from rankmeter.torch import log_module, watch
 
 
@@ -85,6 +86,7 @@ def test_a_missing_value_is_a_nan_until_it_is_dropped():
     series, column = pd.Series([4, None], dtype="Int64"), pa.array([4, None])
     readings = map(reading, [series, column, series.dropna(), column.drop_null()])
     assert [(x.value, x.nan_count) for x in readings] == [(4, 1), (4, 1), (4, 0), (4, 0)]
+    assert reading(pd.Series([True, None], dtype="boolean")).nan_count == 1
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e5m2fnuz])
@@ -117,7 +119,7 @@ def test_float8_gradients_have_their_norm_and_histogram(dtype):
         {1, 2},
         iter([1]),
         collections.UserDict({0: 5}),
-        torch.zeros(2, dtype=torch.uint8).view(torch.float4_e2m1fn_x2),
+        *([torch.zeros(2).view(torch.float4_e2m1fn_x2)] if has(torch="2.8") else []),
     ],
     ids=lambda value: type(value).__name__,
 )

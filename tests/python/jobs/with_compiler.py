@@ -7,22 +7,23 @@ import scenarios
 import torch
 import torch.distributed as dist
 from python.definitions import expect_reading
+from python.dtensors import DTensor, Partial, Replicate, Shard, cut
+from python.versions import WRITES_IN_GRAPHS, only_with
 from scenarios import logger
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed import fsdp
 
 warnings.simplefilter("ignore")
 dist.init_process_group("gloo")
 torch.manual_seed(0)
 MESH = dist.device_mesh.init_device_mesh("cpu", (2,))
 WHOLE = torch.randn(3, 5, dtype=torch.float64) + 1  # The shards are uneven.
-OPTIONS = {"backend": "aot_eager", "fullgraph": True}
+OPTIONS = {"backend": "aot_eager", "fullgraph": WRITES_IN_GRAPHS}
 
 
 def spread(tensor, placement):
-    return distribute_tensor(tensor, MESH, [placement], src_data_rank=None)
+    return cut(tensor, MESH, [placement])
 
 
 def check_a_dtensors_elements_count_once_with_their_weights():
@@ -89,15 +90,16 @@ def check_writes_survive_the_cuts_that_ddp_makes_in_a_graph():
     expect_each_block_counted(
         lambda model: torch.compile(parallel(model, bucket_cap_mb=1), backend=counter)
     )
-    assert counter.frame_count == 3
+    assert counter.frame_count == 3 or not WRITES_IN_GRAPHS
 
 
+@only_with(torch="2.6")
 def check_sharded_blocks_write_from_their_graph():
     def shard(model):
         for block in model:
             block.forward = torch.compile(block.forward, **OPTIONS)
-            fully_shard(block, mesh=MESH)
-        return fully_shard(model, mesh=MESH)
+            fsdp.fully_shard(block, mesh=MESH)
+        return fsdp.fully_shard(model, mesh=MESH)
 
     expect_each_block_counted(shard)
 

@@ -9,11 +9,11 @@ import torch
 import torch.distributed as dist
 from python.advice import follow
 from python.definitions import KINDS, expect_reading
+from python.dtensors import DTensor, Partial, Replicate, Shard, cut
+from python.versions import only_with
 from scenarios import logger
 from torch import nn
 from torch.distributed import fsdp
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
-from torch.distributed.tensor.placement_types import _StridedShard
 
 warnings.simplefilter("ignore")
 dist.init_process_group("gloo")
@@ -32,7 +32,7 @@ PLACEMENTS = [
 
 def spread(tensor, *placements):
     mesh = LINE if len(placements) == 1 else GRID
-    return distribute_tensor(tensor, mesh, placements, src_data_rank=None)
+    return cut(tensor, mesh, placements)
 
 
 def like(values, weights):
@@ -86,7 +86,10 @@ def check_weights_follow_the_shards_with_no_collective(rank, dir):
         expect_reading(report[name], WHOLE, mask)
 
 
+@only_with(torch="2.7")
 def check_a_dimension_that_is_cut_twice_takes_weights_that_are_cut_alike(rank, dir):
+    from torch.distributed.tensor.placement_types import _StridedShard
+
     values, mask = torch.randn(8, 3, dtype=torch.float64), torch.rand(8, 1)
     with logger() as log:
         for step, outer in enumerate([Shard(0), _StridedShard(0, split_factor=2)], 1):
@@ -138,6 +141,7 @@ def check_write_each_counts_copies_once_and_refuses_shards(rank, dir):
     assert [report[f"load/{i}"].value for i in range(6)] == (loads * weights).tolist()
 
 
+@only_with(torch="2.6")
 def check_a_norm_meter_gives_what_a_sharded_gradients_norm_cannot(rank, dir):
     for mesh in LINE, GRID:
         model = fsdp.fully_shard(nn.Linear(5, 3), mesh=mesh)

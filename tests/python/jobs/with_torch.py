@@ -1,5 +1,6 @@
 """Under torchrun, with torch.distributed on Gloo."""
 
+import functools
 import math
 import os
 import signal
@@ -12,11 +13,12 @@ import rankmeter
 import scenarios
 import torch
 import torch.distributed as dist
+from python.dtensors import DTensor, Partial, Replicate, Shard, distribute_tensor
+from python.versions import FSDP2
 from rankmeter.torch import log_module
 from scenarios import DIR, logger
 from torch import nn
 from torch.distributed import fsdp
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 warnings.simplefilter("ignore")
 
@@ -102,10 +104,10 @@ def check_wrapped_and_sharded_modules_read_like_the_plain_one(rank, dir):
 
     norm, totals = observe(lambda model: model)
     assert norm > 0 and len(totals) == (8 if rank == 0 else 0)
+    meshes = [mesh(4), mesh(2, 2)] if FSDP2 else []
     for wrap in (
         nn.parallel.DistributedDataParallel,
-        lambda model: fsdp.fully_shard(model, mesh=mesh(4)),
-        lambda model: fsdp.fully_shard(model, mesh=mesh(2, 2)),
+        *(functools.partial(fsdp.fully_shard, mesh=each) for each in meshes),
         lambda model: fsdp.FullyShardedDataParallel(
             model, device_id=torch.device("cpu"), use_orig_params=True
         ),

@@ -10,7 +10,9 @@ import pytest
 import scenarios
 import torch
 import torch.distributed as dist
+from python.dtensors import Replicate, Shard
 from python.recording import Recording
+from python.versions import FSDP2, has, only_with
 from python.watched import (
     Block,
     Model,
@@ -24,11 +26,10 @@ from rankmeter.torch import watch
 from scenarios import RANKS, logger
 from torch import nn
 from torch.distributed import fsdp, pipelining
-from torch.distributed._composable.replicate_with_fsdp import replicate as fsdp2_replicate
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, post_localSGD_hook
 from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
 from torch.distributed.optim import ZeroRedundancyOptimizer
-from torch.distributed.tensor import Shard, parallel
+from torch.distributed.tensor import parallel
 from torch.nn.parallel import DistributedDataParallel
 
 warnings.simplefilter("ignore")
@@ -59,6 +60,11 @@ def fsdp1(model, strategy="FULL_SHARD", nested=True, **options):
     )
 
 
+def runnable(*wraps):
+    """Those that this torch can run on the CPU."""
+    return [wrap for wrap in wraps if FSDP2 or getattr(wrap, "func", wrap) is not fsdp2]
+
+
 def tensor_parallel(model, over):
     for block in model.layers:
         plan = {"up": parallel.ColwiseParallel(), "down": parallel.RowwiseParallel()}
@@ -71,7 +77,7 @@ def sequence_parallel(model):
     for block in model.layers:
         plan = {
             "norm": parallel.PrepareModuleInput(
-                input_layouts=dist.tensor.Replicate(), desired_input_layouts=Shard(1)
+                input_layouts=Replicate(), desired_input_layouts=Shard(1)
             ),
             "up": parallel.ColwiseParallel(input_layouts=Shard(1)),
             "down": parallel.RowwiseParallel(),
@@ -121,6 +127,7 @@ def check_figures_under_ddp(rank, dir):
     compare(views, rank, make=partly_frozen)
 
 
+@only_with(torch="2.6")
 def check_figures_under_fsdp2(rank, dir):
     compare(fsdp2, rank)
     compare(functools.partial(fsdp2, over=mesh(2, 2)), rank, make=partly_frozen)
@@ -141,6 +148,10 @@ def check_figures_under_fsdp1(rank, dir):
 def check_figures_under_tensor_parallelism(rank, dir):
     compare(functools.partial(tensor_parallel, over=mesh(4)), 0, ranks=1)
     compare(sequence_parallel, 0, ranks=1)
+
+
+@only_with(torch="2.6")
+def check_figures_under_fsdp2_with_tensor_parallelism(rank, dir):
     grid = mesh(2, 2)
     compare(lambda model: fsdp2(tensor_parallel(model, grid["inner"]), grid["outer"]), rank // 2, 2)
 
@@ -154,7 +165,7 @@ def check_figures_of_accumulated_gradients_with_an_evaluation_between(rank, dir)
 
     expected = expected_figures(Model(), map(batch, range(8)), 4)
     original = functools.partial(fsdp1, use_orig_params=True)
-    for wrap in DistributedDataParallel, fsdp2, fsdp1, original:
+    for wrap in runnable(DistributedDataParallel, fsdp2, fsdp1, original):
         model = wrap(Model())
         with logger() as log:
             watcher = watch(log, model)
@@ -205,7 +216,7 @@ def check_scaled_shards_are_unscaled_and_an_overflow_counts_once(rank, dir):
 
 def check_the_alert_names_the_rank_where_the_nan_began(rank, dir):
     for wrap, phase in itertools.product(
-        (DistributedDataParallel, fsdp2, fsdp1), ("forward", "backward")
+        runnable(DistributedDataParallel, fsdp2, fsdp1), ("forward", "backward")
     ):
         inner = Model()
         block, model = inner.layers[1], wrap(inner)
@@ -278,6 +289,8 @@ def check_pipeline_stages_add_up_and_the_one_that_made_a_nan_is_named(rank, dir)
         else:
             check_figures(report, expected_figures(untied(), [words]))
 
+    if not has(torch="2.6"):  # A stage cannot find its shapes by itself.
+        return
     with logger(group=group) as log:  # Torch's own schedule, which has two microbatches under way.
         stage = Stage(untied(), first=rank < 2)
         watcher = watch(log, stage)
@@ -335,8 +348,11 @@ def check_drift_names_the_parameter_and_the_odd_rank(rank, dir):
         return model
 
     check(drifts(compressed, functools.partial(nudge, rank=3)), 3)
-    replicate = functools.partial(fsdp2_replicate, mesh=mesh(4))
-    check(drifts(replicate, functools.partial(nudge, rank=2)), 2)
+    if has(torch="2.10"):
+        from torch.distributed._composable.replicate_with_fsdp import replicate
+
+        replicated = functools.partial(replicate, mesh=mesh(4))
+        check(drifts(replicated, functools.partial(nudge, rank=2)), 2)
 
 
 def check_copies_that_may_differ_give_no_drift(rank, dir):
@@ -362,9 +378,10 @@ def check_copies_that_may_differ_give_no_drift(rank, dir):
         return ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam)
 
     meddle = functools.partial(nudge, rank=1)
-    for wrap in DistributedDataParallel, local_sgd, ignoring, in_pairs, fsdp2, lambda model: model:
+    for wrap in DistributedDataParallel, local_sgd, ignoring, in_pairs, lambda model: model:
         assert drifts(wrap) == [], wrap
-    assert drifts(functools.partial(fsdp2, over=mesh(2, 2))) == []
+    for wrap in runnable(fsdp2, functools.partial(fsdp2, over=mesh(2, 2))):
+        assert drifts(wrap) == [], wrap
     assert drifts(frozen, meddle) == []
     assert drifts(DistributedDataParallel, optimizer=zero) == []
     assert drifts(DistributedDataParallel, within=lambda model: model.no_sync()) == []
@@ -396,11 +413,9 @@ def train(wrap, watched, seed):
 
 
 def check_watching_changes_no_bit_and_adds_a_collective_only_for_partial_gradients(rank, dir):
+    hybrid = functools.partial(fsdp2, over=mesh(2, 2))
     for wrap, seed, added in [
-        (DistributedDataParallel, rank, 0),
-        (fsdp2, rank, 0),
-        (functools.partial(fsdp2, over=mesh(2, 2)), rank, 0),
-        (fsdp1, rank, 0),
+        *((wrap, rank, 0) for wrap in runnable(DistributedDataParallel, fsdp2, hybrid, fsdp1)),
         (functools.partial(tensor_parallel, over=mesh(4)), 0, 0),
         (sequence_parallel, 0, 3),  # One in each step, for all six such gradients.
     ]:

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import readers
 import tokenizers
 import transformers
@@ -29,6 +30,7 @@ def save_tiny_model(folder):
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
 
 
+@pytest.mark.needs(torch="2.16")
 def test_the_example_plots_each_block_and_names_the_one_with_the_nan(tmp_path):
     save_tiny_model(tmp_path / "model")
     dir = tmp_path / "run"

@@ -25,6 +25,7 @@ from python.frameworks.accelerate_glue.scripts import (
     train_step,
     validate,
 )
+from python.versions import only_with
 from rankmeter.accelerate import _prologue
 from torch.optim.lr_scheduler import OneCycleLR
 
@@ -156,6 +157,7 @@ def check_a_nan_has_its_true_step_and_rank(accelerator, rank, dir):
     assert (origin["phase"], origin["step"], origin["rank"]) == ("input", 5, 1)
 
 
+@only_with(torch="2.6", accelerate="1.6")
 def check_fsdp2_has_the_norm_of_the_whole_model(accelerator, rank, dir):
     """Accelerate offers FSDP only on a GPU, so its state is set by hand."""
     plugin = accelerate.FullyShardedDataParallelPlugin(fsdp_version=2)
@@ -207,6 +209,7 @@ def main(dir, how):
         for check in CHECKS:
             accelerator = Accelerator(cpu=True)
             check(accelerator, accelerator.process_index, dir / check.__name__)
+            (dir / f"{check.__name__}.passed").touch()
         short_run(dir / "main", "main")
     elif how == "failure":
         short_run(dir, "failure")

@@ -25,7 +25,7 @@ def check_short_run(dir):
 
 def test_a_job_under_torchrun_passes_its_checks_and_the_main_process_alone_ends_it(tmp_path):
     output = run(TORCHRUN, JOB, tmp_path, "checks", **VARIABLES)
-    assert all((tmp_path / check.__name__).exists() for check in job.CHECKS)
+    assert all((tmp_path / f"{check.__name__}.passed").exists() for check in job.CHECKS)
     assert "lost contact" not in output and "different" not in output, output
     check_short_run(tmp_path / "main")
     bare = tmp_path / job.check_each_rank_logs_its_rank_and_the_mean_is_drawn.__name__

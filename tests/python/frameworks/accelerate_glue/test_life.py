@@ -184,7 +184,7 @@ def test_the_end_restores_everything_and_a_later_value_is_one_warning(accelerato
 
     def state():
         names = [sorted(vars(owner)) for owner in (accelerator, optimizer, model)]
-        clip = torch.nn.utils.clip_grad._clip_grads_with_norm_
+        clip = dict(vars(torch.nn.utils.clip_grad))
         return names, clip, DataLoaderShard.__iter__, len(model._forward_pre_hooks)
 
     train_step(accelerator, model, optimizer, samples(1))

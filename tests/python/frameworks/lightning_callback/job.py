@@ -15,7 +15,8 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from pytest import approx
 from python.frameworks.lightning_callback import rig
 from python.frameworks.lightning_callback.rig import Model, blamed, loader
-from torch.distributed.fsdp import fully_shard
+from python.versions import FSDP2
+from torch.distributed import fsdp
 
 
 def on_two_ranks(*callbacks, strategy="ddp", **options):
@@ -52,7 +53,7 @@ class Ranked(Model):
 class Sharded(Model):
     def configure_model(self):
         for module in *self.net, self.net:
-            fully_shard(module, mesh=self.device_mesh["data_parallel"])
+            fsdp.fully_shard(module, mesh=self.device_mesh["data_parallel"])
 
 
 def check_values_cover_both_ranks(dir):
@@ -79,8 +80,10 @@ def check_ddp_and_fsdp_draw_what_one_process_does_with_all_the_data(dir):
     rank = int(os.environ["RANK"])
     expected = rig.fit(dir / str(rank), Model(), train=loader(16, 4), watch=True, **options)
     mine = torch.utils.data.DataLoader(rig.rows(16)[rank::2], 2)
-    fsdp = ModelParallelStrategy(data_parallel_size=2, tensor_parallel_size=1)
-    for name, model, strategy in ("ddp", Model(), "ddp"), ("fsdp", Sharded(), fsdp):
+    sharding = ModelParallelStrategy(data_parallel_size=2, tensor_parallel_size=1)
+    for name, model, strategy in [("ddp", Model(), "ddp")] + [
+        ("fsdp", Sharded(), sharding)
+    ] * FSDP2:
         trainer = on_two_ranks(rig.callback(dir / name, watch=True), strategy=strategy, **options)
         trainer.fit(model, mine, loader(2))
         run = finished(trainer, dir / name)

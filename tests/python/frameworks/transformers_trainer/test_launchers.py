@@ -10,7 +10,8 @@ from launching import ROOT, TORCHRUN, reserved_port, run
 HERE = Path(__file__).parent
 
 
-def test_a_job_under_torchrun_passes_its_checks_and_ends_when_one_rank_fails(tmp_path):
+def test_a_job_under_torchrun_passes_its_checks_and_ends_when_one_rank_fails(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
     output = run(TORCHRUN, HERE / "two_ranks.py", tmp_path, succeeds=False, RANKS_PER_NODE=2)
     assert len(list(tmp_path.glob("passed.*"))) == 2, output
     assert "MemoryError: as the test has planned" in output

@@ -14,6 +14,7 @@ import torch.distributed as dist
 import transformers
 from accelerate.state import AcceleratorState
 from accelerate.utils import DistributedType, FullyShardedDataParallelPlugin
+from python.versions import only_with
 
 RANK = int(os.environ["RANK"])
 
@@ -135,6 +136,7 @@ def check_sharded(dir, make_trainer):
         assert len(norms) == 3 and rig.series(run, "grad/total") == pytest.approx(norms, rel=1e-5)
 
 
+@only_with(torch="2.6", accelerate="1.6")
 def check_fsdp2_through_accelerate(dir):
     @contextlib.contextmanager
     def make_trainer(*args, **kwargs):
@@ -153,6 +155,7 @@ def check_fsdp2_through_accelerate(dir):
     check_sharded(dir, make_trainer)
 
 
+@only_with(torch="2.6", transformers="5")
 def check_fsdp2_through_transformers(dir):
     @contextlib.contextmanager
     def make_trainer(*args, **kwargs):
@@ -162,10 +165,9 @@ def check_fsdp2_through_transformers(dir):
         )
         yield rig.trainer(*args, parts={"model": model}, **kwargs)
 
-    if rig.IS_5:
-        rig.llama().save_pretrained(dir / "model")
-        dist.barrier()
-        check_sharded(dir, make_trainer)
+    rig.llama().save_pretrained(dir / "model")
+    dist.barrier()
+    check_sharded(dir, make_trainer)
 
 
 def die_on_rank_1(dir):

@@ -4,6 +4,8 @@ import math
 
 import torch
 import torch.distributed as dist
+from python.dtensors import CommDebugMode, Partial, Replicate
+from python.versions import WRITES_IN_GRAPHS, has, only_with
 from python.watching.activations.rig import (
     DRAWN,
     Masked,
@@ -17,12 +19,10 @@ from python.watching.activations.rig import (
 )
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.distributed import fsdp
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
-from torch.distributed.tensor import Partial, Replicate
-from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 dist.init_process_group("gloo")
@@ -36,6 +36,12 @@ def mlp():
 
 def values(figures):
     return {name: value for name, (_, value) in figures.items()}
+
+
+def compiled(model, backend):
+    """With an older torch a watch cuts the graph, and DTensors cannot take dynamic shapes."""
+    options = {"fullgraph": True} if WRITES_IN_GRAPHS else {"dynamic": False}
+    return torch.compile(model, backend=backend, **options) if backend else model
 
 
 def split(model, local=True, last=None):
@@ -52,7 +58,7 @@ def check_tensor_parallel_figures_are_those_of_the_whole_model():
         torch.compiler.reset()
         model = split(mlp(), local)
         with Watched(model) as watched:
-            train(torch.compile(model, backend=backend, fullgraph=True) if backend else model)
+            train(compiled(model, backend))
             assert values(watched.figures()) == wanted, (local, backend)
 
 
@@ -102,7 +108,8 @@ def cut_by_ddp(model, layers, backend):
     for layer in layers:  # A weight with so much storage fills a bucket.
         weight = layer.linear.weight
         weight.data = torch.empty(1 << 18)[: weight.numel()].view_as(weight).copy_(weight.data)
-    ddp = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1, forward_sync_buffers=False)
+    unsynced = {"forward_sync_buffers" if has(torch="2.16") else "broadcast_buffers": False}
+    ddp = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1, **unsynced)
     return torch.compile(ddp, backend=backend)
 
 
@@ -117,19 +124,21 @@ def check_ddp_may_cut_the_graph_inside_a_module():
         check_negative_infinities(model, run, watched)
 
 
+@only_with(torch="2.6")
 def check_fsdp2_around_compiled_and_checkpointed_layers():
     model = Model()
     layer = model.body.layers[1]
     for index, each in enumerate(model.body.layers):
-        each = torch.compile(checkpoint_wrapper(each), backend="aot_eager", fullgraph=True)
-        model.body.layers[index] = fully_shard(each, mesh=MESH)
-    check_data_parallel(model, fully_shard(model, mesh=MESH), layer)
+        each = compiled(checkpoint_wrapper(each), "aot_eager")
+        model.body.layers[index] = fsdp.fully_shard(each, mesh=MESH)
+    check_data_parallel(model, fsdp.fully_shard(model, mesh=MESH), layer)
 
 
+@only_with(torch="2.7")
 def check_a_pipelines_search_for_its_shapes_is_not_read():
     for backend in None, "aot_eager":
         model = mlp()[2 * RANK : 2 * RANK + 2]
-        run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+        run = compiled(model, backend)
         stage = PipelineStage(run, RANK, 2, torch.device("cpu"))
         schedule = ScheduleGPipe(stage, 2, lambda y, _: y.square().mean(), scale_grads=False)
         with Watched(model) as watched:

@@ -5,6 +5,7 @@ import types
 
 import pytest
 import torch
+from python.versions import WRITES_IN_GRAPHS
 from python.watching.activations.rig import (
     Faulty,
     Masked,
@@ -52,7 +53,7 @@ class Fork(Faulty):
 @pytest.mark.parametrize("backend", [None, "aot_eager"])
 def test_siblings_that_share_an_input_are_told_apart_going_back(backend):
     model = Fork()
-    run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+    run = torch.compile(model, backend=backend, fullgraph=WRITES_IN_GRAPHS) if backend else model
     with Watched(model) as watched:
         for path in "", "branches.0", "branches.1", "branches.2":
             with planted(model.get_submodule(path), "backward"):
@@ -176,7 +177,7 @@ class Stem(Faulty):
 @pytest.mark.parametrize("backend", [None, "aot_eager"])
 def test_the_first_layer_is_named_going_back_though_its_input_needs_no_gradient(backend):
     model = nn.Sequential(Stem(), nn.Linear(3, 1))
-    run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+    run = torch.compile(model, backend=backend, fullgraph=WRITES_IN_GRAPHS) if backend else model
     with Watched(model) as watched, planted(model[0], "backward"):
         train(run, torch.arange(4))
         assert watched.origin() == ("0", "backward")
@@ -207,7 +208,7 @@ def test_a_compiled_twin_lends_the_watched_model_no_graph():
     twin, model = Model(), Model()
     with Watched(model) as watched, planted(model.body.layers[1], "forward"):
         for each in twin, model:
-            train(torch.compile(each, backend="eager", fullgraph=True))
+            train(torch.compile(each, backend="eager", fullgraph=WRITES_IN_GRAPHS))
         assert watched.origin() == ("body.layers.1", "forward")
         watched.watch.remove()
 

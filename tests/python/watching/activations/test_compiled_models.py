@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from python.versions import WRITES_IN_GRAPHS
 from python.watching.activations.rig import (
     DRAWN,
     Masked,
@@ -17,11 +18,9 @@ from python.watching.activations.rig import (
 from rankmeter._watching.sites import Site
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-from torch.utils.checkpoint import (
-    CheckpointPolicy,
-    checkpoint,
-    create_selective_checkpoint_contexts,
-)
+from torch.utils.checkpoint import checkpoint
+
+from python import selective
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,7 +37,7 @@ def small_model():
 
 
 def compiled(thing, backend="aot_eager", **options):
-    return torch.compile(thing, backend=backend, fullgraph=True, **options)
+    return torch.compile(thing, backend=backend, fullgraph=WRITES_IN_GRAPHS, **options)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +51,19 @@ def test_a_whole_model_is_one_graph_with_the_same_figures_and_origins(backend, r
         train(run)
         assert watched.figures() == expected(Model(), DRAWN)
         check_origins(model, run, watched)
-    assert counter.frame_count == 1
+    assert counter.frame_count == 1 or not WRITES_IN_GRAPHS
     train(run)
 
 
-@pytest.mark.parametrize("how", ["wrapped", "in place", "around a checkpoint", "in a checkpoint"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "wrapped",
+        "in place",
+        "around a checkpoint",
+        pytest.param("in a checkpoint", marks=pytest.mark.needs(torch="2.5")),
+    ],
+)
 def test_layers_that_are_compiled_one_by_one_share_a_graph(how):
     model = Model(reentrant=False if how == "in a checkpoint" else None)
     counter = CompileCounterWithBackend("aot_eager")
@@ -64,14 +71,14 @@ def test_layers_that_are_compiled_one_by_one_share_a_graph(how):
     with Watched(model, modules=paths) as watched:
         for index, layer in enumerate(model.body.layers):
             if how == "in place":
-                layer.compile(backend=counter, fullgraph=True)
+                layer.compile(backend=counter, fullgraph=WRITES_IN_GRAPHS)
             else:
                 inner = checkpoint_wrapper(layer) if how == "around a checkpoint" else layer
                 model.body.layers[index] = compiled(inner, counter)
         train(model)
         assert watched.figures() == expected(Model(), paths)
         check_origins(model, model, watched)
-    assert counter.frame_count == 1
+    assert counter.frame_count == 1 or not WRITES_IN_GRAPHS
 
 
 @pytest.mark.parametrize("how", ["whole", "in parts"])
@@ -80,14 +87,14 @@ def test_a_negative_infinity_is_its_makers_and_a_mask_is_no_ones(how):
     parts = [model.embed, *model.layers, model.last, model.head]
     with Watched(model) as watched:
         for part in [model] if how == "whole" else parts:
-            part.compile(backend="aot_eager", fullgraph=True)
+            part.compile(backend="aot_eager", fullgraph=WRITES_IN_GRAPHS)
         check_negative_infinities(model, model, watched)
 
 
 def test_a_part_of_one_layer_is_watched_though_an_earlier_layer_was_compiled_without():
     model, paths = Model(), ["body.layers.1.norm"]
     for layer in model.body.layers:
-        layer.compile(backend="eager", fullgraph=True)
+        layer.compile(backend="eager", fullgraph=WRITES_IN_GRAPHS)
     with Watched(model, modules=paths) as watched:
         train(model)
         assert watched.figures() == expected(Model(), paths)
@@ -96,19 +103,15 @@ def test_a_part_of_one_layer_is_watched_though_an_earlier_layer_was_compiled_wit
 def test_a_reentrant_checkpoint_around_compiled_layers_counts_once():
     model, paths = Model(reentrant=True), [f"{layer}.norm" for layer in DRAWN[1:4]]
     for layer in model.body.layers:
-        layer.compile(backend="aot_eager", fullgraph=True)
+        layer.compile(backend="aot_eager", fullgraph=WRITES_IN_GRAPHS)
     with Watched(model, modules=paths) as watched:
         train(model)
         assert watched.figures() == expected(Model(), paths)
 
 
+@pytest.mark.needs(torch="2.5")
 def test_a_checkpoints_policy_may_insist_on_recomputing():
-    def contexts():
-        return create_selective_checkpoint_contexts(
-            lambda *_, **__: CheckpointPolicy.MUST_RECOMPUTE
-        )
-
-    model = Model()
+    model, contexts = Model(), selective.contexts("MUST_RECOMPUTE")
     body = compiled(lambda x: checkpoint(model.body, x, use_reentrant=False, context_fn=contexts))
     with Watched(model) as watched:
         train(lambda x: model.head(body(x)))
@@ -127,6 +130,7 @@ def test_a_backward_pass_may_retain_its_graph():
         assert watched.figures() == expected(small_model(), "01", twice)
 
 
+@pytest.mark.needs(torch="2.16")
 def test_compiled_autograd_keeps_the_probes():
     model = small_model()
     with Watched(model) as watched:
@@ -136,6 +140,7 @@ def test_compiled_autograd_keeps_the_probes():
         assert watched.figures() == expected(small_model(), "01")
 
 
+@pytest.mark.needs(torch="2.16")
 def test_a_module_in_a_branch_of_the_graph_is_left_out():
     model = torch.nn.ModuleList(torch.nn.Linear(3, 3) for _ in range(2))
     run = compiled(lambda x: model[0](torch.cond(x.sum() > 0, model[1], torch.sin, (x,))))
@@ -154,7 +159,8 @@ def test_a_watch_may_come_after_the_first_run_and_go_again():
         watched.watch.remove()
         train(run)
         assert watched.figures() == {}
-    assert [i for i, graph in enumerate(counter.graphs) if "rankmeter" in graph.code] == [1]
+    with_probes = [i for i, graph in enumerate(counter.graphs) if "rankmeter" in graph.code]
+    assert with_probes == ([1] if WRITES_IN_GRAPHS else [])
 
 
 def test_an_evaluation_has_no_probes_in_its_graph():
@@ -190,7 +196,7 @@ def test_shapes_may_be_dynamic():
             torch._dynamo.mark_dynamic(x := batch(length=length), 1)
             train(run, x)
             assert watched.figures() == expected(Model(), DRAWN, lambda m, x=x: train(m, x))
-    assert counter.frame_count == 1
+    assert counter.frame_count == 1 or not WRITES_IN_GRAPHS
 
 
 def test_the_programs_own_graph_break_changes_nothing():
@@ -212,6 +218,18 @@ def test_without_the_operators_the_hooks_break_the_graph(monkeypatch):
         assert watched.figures() == expected(Model(), DRAWN)
 
 
+def test_without_the_operators_a_full_graph_is_left_whole_with_a_warning(monkeypatch):
+    model, counter = small_model(), CompileCounterWithBackend("eager")
+    with Watched(model) as watched:
+        monkeypatch.setattr(Site, "breaks_graph", True)
+        with pytest.warns(RuntimeWarning, match="fullgraph=True needs torch 2.16"):
+            train(torch.compile(lambda x: model(x), backend=counter, fullgraph=True))
+        watched.watch.gradients()
+        assert {name.partition("/")[0] for name in watched.figures()} == {"grad", "weight"}
+    assert counter.frame_count == 1
+
+
+@pytest.mark.needs(torch="2.16")  # Graphs that are cut add up gradients in another order.
 def test_training_gives_the_same_bits():
     dtype = torch.bfloat16  # Another order of sums shows soonest in it.
     plain, model = (Model(0.2).to(dtype) for _ in range(2))

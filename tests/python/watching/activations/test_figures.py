@@ -17,11 +17,9 @@ from python.watching.activations.rig import (
 )
 from rankmeter import _core
 from torch import nn
-from torch.utils.checkpoint import (
-    CheckpointPolicy,
-    checkpoint,
-    create_selective_checkpoint_contexts,
-)
+from torch.utils.checkpoint import checkpoint
+
+from python import selective
 
 
 def check(model, paths=DRAWN, run=train, reference=None):
@@ -69,13 +67,13 @@ def test_a_checkpointed_layer_counts_once(reentrant, run):
     check(Model(reentrant=reentrant), run=run, reference=Model())
 
 
-@pytest.mark.parametrize("how", ["reentrant", "plain", "selective"])
+@pytest.mark.parametrize(
+    "how", ["reentrant", "plain", pytest.param("selective", marks=pytest.mark.needs(torch="2.5"))]
+)
 def test_a_model_inside_a_checkpoint_counts_once(how):
     options = {"use_reentrant": how == "reentrant"}
     if how == "selective":
-        options["context_fn"] = lambda: create_selective_checkpoint_contexts(
-            lambda *_, **__: CheckpointPolicy.MUST_SAVE
-        )
+        options["context_fn"] = selective.contexts("MUST_SAVE")
     model = Model(reentrant=False if how != "selective" else None)
     with Watched(model) as watched:
         train(lambda x: checkpoint(model, x.requires_grad_(), **options))

@@ -97,7 +97,10 @@ def test_a_parametrized_model_is_copied_without_its_watch():
     "export",
     [
         lambda model: torch.export.export(model, (batch(),), strict=False).module(),
-        lambda model: torch.export.export(model, (batch(),), strict=True).module(),
+        pytest.param(
+            lambda model: torch.export.export(model, (batch(),), strict=True).module(),
+            marks=pytest.mark.needs(torch="2.5"),  # Before, any hook on a `Sequential` ends it.
+        ),
         # These two are public only in older versions of torch.
         lambda model: torch.jit._trace.trace(model, batch(), check_trace=False),
         torch.jit._script.script,
@@ -118,7 +121,9 @@ def test_an_export_holds_nothing_of_the_watch(export):
         assert torch.equal(program(batch()), small()(batch()))
 
 
-@pytest.mark.parametrize("backend", [None, "aot_eager"])
+@pytest.mark.parametrize(
+    "backend", [None, pytest.param("aot_eager", marks=pytest.mark.needs(torch="2.5"))]
+)
 def test_calls_under_torch_func_work_and_are_not_read(backend):
     def per_sample(model):
         def loss(weights, x):

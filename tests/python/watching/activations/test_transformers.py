@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from python.versions import WRITES_IN_GRAPHS
 from python.watching.activations.rig import Watched, expected
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -37,7 +38,7 @@ def test_blocks_are_drawn_and_blamed(how):
     if how in ("reentrant", "checkpointed"):
         model.gradient_checkpointing_enable({"use_reentrant": how == "reentrant"})
     if how == "compiled":
-        run = torch.compile(model, backend="aot_eager", fullgraph=True)
+        run = torch.compile(model, backend="aot_eager", fullgraph=WRITES_IN_GRAPHS)
     with Watched(run) as watched:
         train(run)
         assert watched.figures() == expected(gpt2(attention), PATHS, train)

@@ -1,0 +1,26 @@
+"""Where torch cannot keep our operators in its graphs, a watch's hooks break the graph."""
+
+import warnings
+
+import torch
+
+
+def watch_may_break_graph() -> bool:
+    """Dynamo calls this as it traces, and takes the answer for a constant.
+
+    Older versions store that under this name among the traced function's globals, so call it
+    through its module.
+    """
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    trace = InstructionTranslator.current_tx()
+    if trace.export or torch._C._are_functorch_transforms_active():
+        return False
+    if trace.one_graph:
+        warnings.warn(
+            "rankmeter: watching modules under fullgraph=True needs torch 2.16, so their outputs "
+            "are neither drawn nor checked; leave out fullgraph=True to watch them",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return not trace.one_graph
