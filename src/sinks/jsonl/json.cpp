@@ -50,9 +50,9 @@ JsonLine& JsonLine::add(std::string_view key, std::string_view text) {
 
 JsonLine& JsonLine::add(std::string_view key, double number) {
   if (!std::isfinite(number)) return add(key, std::nullopt);
-  std::array<char, 32> digits{};
-  return add_verbatim(key,
-                      {digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number)});
+  fmt::memory_buffer digits;
+  fmt::format_to(fmt::appender(digits), FMT_COMPILE("{}"), number);
+  return add_verbatim(key, {digits.data(), digits.size()});
 }
 
 JsonLine& JsonLine::add(std::string_view key, std::int64_t number) {

@@ -10,6 +10,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdint>
+#include <tuple>
 #include <utility>
 
 #include "base/clock.hpp"
@@ -85,7 +86,8 @@ EventFile::EventFile(std::shared_ptr<Folder> folder, EventFileStyle style)
 }
 
 void EventFile::add(const proto::Event& event, Size size) {
-  event.SerializeToString(&payload_);
+  // Only an event over 2 GB fails, and it leaves the payload empty.
+  std::ignore = event.SerializeToString(&payload_);
   add_encoded(payload_, size);
 }
 
