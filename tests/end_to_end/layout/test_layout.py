@@ -53,7 +53,7 @@ def test_an_include_against_the_arrows_is_named(tree, file, header):
 def test_a_folder_cannot_be_declared_to_use_a_later_one(tree):
     folders = (tree / "src/CMakeLists.txt").read_text()
     add(tree, "src/CMakeLists.txt", folders.replace("(src/base ", "(src/base USES src/window "))
-    options = "-DRANKMETER_CUDA=OFF", "-DRANKMETER_MPI=OFF"
+    options = "-GNinja", "-DRANKMETER_CUDA=OFF", "-DRANKMETER_MPI=OFF"
     output = run("cmake", "-S", tree, "-B", tree / "build", *options, succeeds=False)
     assert "src/base cannot use src/window" in output
 
