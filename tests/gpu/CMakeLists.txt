@@ -22,5 +22,10 @@ rankmeter_emulated_sources(gpu_benchmarks_emulated ${rankmeter_SOURCE_DIR}/bench
 rankmeter_pytest(gpu.suite test_suite.py)
 
 if(RANKMETER_BENCHMARKS AND RANKMETER_PYTHON)  # The bundle holds them.
-  rankmeter_pytest(gpu.without_gpu test_without_gpu.py)
+  # It packs Debian's Open MPI 4, so a build from conda-forge has no bundle to test.
+  set(checks test_without_gpu.py)
+  if(MPIEXEC_EXECUTABLE MATCHES "/rankmeter/conda/")
+    string(APPEND checks ::test_the_run_fails)
+  endif()
+  rankmeter_pytest(gpu.without_gpu ${checks})
 endif()

@@ -12,6 +12,11 @@ if (($# != 1)) || [[ $1 == -* || -f $1 || -n $(ls -A "$1" 2>/dev/null) ]]; then
   say "usage: tests/gpu/bundle.sh DIR, where DIR is new or empty"
   exit 2
 fi
+install_packages "${test_packages[@]}"
+if on_conda; then
+  say "A bundle is packed from Debian 12's packages, and they are not installed or not in use here."
+  exit 2
+fi
 bundle=$1
 limit_bytes=60000000
 
