@@ -122,7 +122,8 @@ def check_a_rank_that_leaves_by_an_exception_is_free_to_die_and_is_named(rank, d
 os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The survivors use the launcher's 30 s of grace.
 # The trainer's group only lends its store, whose keys survive the restart.
-store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+serves = rank == 0 and os.environ["TORCHELASTIC_USE_AGENT_STORE"] != "True"  # An older torchrun.
+store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), is_master=serves)
 dist.init_process_group("fake", store=store, rank=rank, world_size=4)
 if restarted:
     scenarios.run(

@@ -19,6 +19,7 @@ from python.frameworks.accelerate_glue.scripts import (
     series,
     train_step,
 )
+from python.versions import has
 from torch.nn.utils import clip_grad_norm_
 from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR, OneCycleLR
 from torch.overrides import TorchFunctionMode
@@ -159,6 +160,8 @@ def test_we_read_no_tensor_back_and_change_no_bit(new_accelerator, tmp_path):
                 accelerator.log({"loss": loss, "norm": norm})
             loss.tolist()
         accelerator.end_training()
+        if not has(torch="2.10"):  # That is how a scalar on the CPU is read there.
+            del read_backs.counts["item"]
         return read_backs.counts, [parameter.tolist() for parameter in model.parameters()]
 
     plain = run(attached=False)

@@ -19,6 +19,7 @@ from python.frameworks.accelerate_glue.scripts import (
     validate,
 )
 from python.frameworks.stalls import Stalls
+from python.versions import has
 from torch.utils.data import DataLoader
 
 
@@ -232,7 +233,9 @@ def test_a_model_compiles_as_one_graph_and_its_steps_are_counted(accelerator, tm
     attach(accelerator, tmp_path)
     model, optimizer, loader = prepare(accelerator)
     model = torch.compile(model, fullgraph=True, backend="eager")
-    clip = torch.compile(torch.nn.utils.clip_grad_norm_, fullgraph=True, backend="eager")
+    clip = torch.compile(
+        torch.nn.utils.clip_grad_norm_, fullgraph=has(torch="2.6"), backend="eager"
+    )
     for step, batch in enumerate(loader, 1):
         loss = loss_of(model, batch)
         accelerator.log({"step": step})

@@ -13,6 +13,7 @@ import torch
 from python.frameworks.transformers_trainer import rig
 
 SAVING = {"save_strategy": "steps", "save_steps": 3, "eval_strategy": "steps", "eval_steps": 3}
+resumes = pytest.mark.needs(torch="2.6")  # With an older one, transformers loads no optimizer.
 
 
 def steps_drawn(dir, tag="train/loss"):
@@ -24,6 +25,7 @@ def steps_drawn(dir, tag="train/loss"):
 
 
 @pytest.mark.parametrize("restore", [False, True])
+@resumes
 def test_a_resume_draws_the_curves_of_a_run_that_never_failed(dir, tmp_path, restore):
     options = {**SAVING, "max_steps": 9, "restore_callback_states_from_checkpoint": restore}
     options |= {"eval_on_start": True}
@@ -44,6 +46,7 @@ def test_a_resume_draws_the_curves_of_a_run_that_never_failed(dir, tmp_path, res
     assert (progress["epoch"], progress["epoch_step"]) == (0, 9)
 
 
+@resumes
 def test_a_checkpoint_that_was_made_without_us_resumes_into_a_new_folder(dir):
     options = {**SAVING, "restore_callback_states_from_checkpoint": True, "eval_on_start": True}
     rig.trainer(dir, rig.on("on_log", lambda state: None), **options, max_steps=3).train()
@@ -53,6 +56,7 @@ def test_a_checkpoint_that_was_made_without_us_resumes_into_a_new_folder(dir):
 
 
 @pytest.mark.parametrize("restore", [False, True])
+@resumes
 def test_training_again_continues_the_curves_and_so_does_its_checkpoint(dir, restore):
     options = {**SAVING, "restore_callback_states_from_checkpoint": restore, "max_steps": 4}
     options |= {"parts": {"model": None, "model_init": lambda: rig.Regression()}}

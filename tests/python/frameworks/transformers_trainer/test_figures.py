@@ -125,6 +125,7 @@ def test_a_watch_draws_the_layers_and_changes_nothing(dir, options, monkeypatch)
     assert not trainer.model.get_submodule(layer)._forward_hooks
 
 
+@pytest.mark.needs(torch="2.10")  # Before, `item` is how a scalar on the CPU is read.
 def test_we_read_no_tensor_back(dir, monkeypatch):
     counts = collections.Counter()
 

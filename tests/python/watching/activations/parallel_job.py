@@ -113,6 +113,7 @@ def cut_by_ddp(model, layers, backend):
     return torch.compile(ddp, backend=backend)
 
 
+@only_with(torch="2.5")  # Before, DDP cannot cut a graph that holds a `Function`.
 def check_ddp_may_cut_the_graph_inside_a_module():
     model, counter = Model(), CompileCounterWithBackend("aot_eager")
     check_data_parallel(model, cut_by_ddp(model, model.body.layers, counter), model.body.layers[1])
