@@ -156,7 +156,7 @@ def test_values_text_images_and_trouble_arrive(server, client, tmp_path):
     if has(mlflow="3.19"):
         client.download_artifacts(run_id, "", str(tmp_path))
     else:  # Its server cannot give back images, whose names it has garbled.
-        (tmp_path,) = tmp_path.parent.glob(f"mlflow*/mlartifacts/*/{run_id}/artifacts")
+        (tmp_path,) = tmp_path.parent.glob(f"mlflow0/mlartifacts/*/{run_id}/artifacts")
     assert (tmp_path / "text/sample/gr__e/4.md").read_text() == "# Hello"
     (picture,) = tmp_path.glob("images/grid_1*step*5*.png")
     assert (numpy.asarray(PIL.Image.open(picture)) == pixels).all()

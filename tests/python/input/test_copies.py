@@ -14,6 +14,7 @@ import rankmeter
 import torch
 from jupyter_client.manager import KernelManager
 from python.recording import PATIENCE, quiet_logger
+from python.versions import WRITES_IN_GRAPHS
 from rankmeter.compat.tensorboard import SummaryWriter
 from rankmeter.torch import watch
 
@@ -87,7 +88,7 @@ def test_a_model_that_is_loaded_after_the_close_runs_and_logs_nothing(tmp_path):
             model = through_torch_save(pickle.loads(saved))
         with model.timer, model.log.timer("t"):
             model(ONES).sum().backward()
-        torch.compile(model, backend="eager", fullgraph=True)(ONES)
+        torch.compile(model, backend="eager", fullgraph=WRITES_IN_GRAPHS)(ONES)
         model.watch.gradients()
         model.log.step(50)
         model.log.flush(50).result()

@@ -163,10 +163,12 @@ def test_a_finders_checkpoint_is_no_resume(tmp_path):
     ours = rig.callback(tmp_path)
     rig.trainer(ours).fit(Tunable())
     model = Tunable()
-    rig.trainer(LearningRateFinder(num_training_steps=3, update_attr=False), ours).fit(model)
+    trainer = rig.trainer(LearningRateFinder(num_training_steps=3, update_attr=False), ours)
+    trainer.fit(model)
+    steps = trainer.global_step  # In Lightning 2.5 the finder uses up some of the epoch's batches.
     found = rankmeter.read(tmp_path).series("loss")
-    assert list(found) == list(range(1, 13))
-    assert found[7] == approx(float(model.losses[-6]))
+    assert list(found) == list(range(1, 7 + steps))
+    assert found[7] == approx(float(model.losses[-steps]))
 
 
 def test_a_fast_dev_run_leaves_the_folder_alone(tmp_path):

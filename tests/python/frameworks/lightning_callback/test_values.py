@@ -260,6 +260,7 @@ def test_a_value_that_cannot_be_taken_is_one_warning(tmp_path):
     assert names(run) == OURS | {"loss"}
 
 
+@pytest.mark.needs(torch="2.10")  # Before, `item` is how a scalar on the CPU is read.
 def test_we_read_no_tensor_back(tmp_path):
     def count(*callbacks):
         with rig.Reads() as reads:
