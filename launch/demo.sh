@@ -49,6 +49,8 @@ cmake --build "$build" --target demo --parallel "$(build_jobs)"
 
 # The ranks may outnumber the cores, so one that waits must give its core up.
 export OMPI_MCA_mpi_yield_when_idle=1
+# One node needs only shared memory, and Open MPI 5 complains of each network that it cannot use.
+if on_conda && [[ -z ${HOSTS-} ]]; then export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm; fi
 RANKS_PER_NODE=4 "$root/launch/mpirun.sh" "$build/bin/demo" --dir "$dir" "${arguments[@]}"
 
 cat <<END
