@@ -13,8 +13,9 @@ find_conda() {
   echo "$folder/bin/micromamba"
 }
 
+# RHEL 8's python3 is too old for py-rattler, and often has a newer one beside it.
 fetch_micromamba() {
-  python3 -m venv --clear "$1/venv" &&
+  "$(type -P python3.{14..8} python3 | head -1)" -m venv --clear "$1/venv" &&
     "$1/venv/bin/python" -m pip install -q --disable-pip-version-check --only-binary :all: py-rattler &&
     "$1/venv/bin/python" - "$1" <<'END'
 import asyncio, sys, rattler
@@ -26,12 +27,16 @@ END
 
 # conda_install FOLDER PACKAGE...: makes an environment of these, unless the folder is one already.
 conda_install() {
-  local folder=$1 conda
+  local folder=$1 conda log
   shift
   [[ -f $folder/packages.txt && $(<"$folder/packages.txt") == "$*" ]] && return
   conda=$(find_conda) || return
   say "Installing from conda-forge into $folder: $*"
   rm -rf "$folder"
-  "$conda" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 &&
-    echo "$*" >"$folder/packages.txt"
+  # micromamba's --quiet would hide its errors too.
+  if ! log=$("$conda" create --yes --prefix "$folder" --override-channels --channel conda-forge "$@" 2>&1); then
+    say "That failed:"$'\n'"$log"
+    return 1
+  fi
+  echo "$*" >"$folder/packages.txt"
 }
