@@ -1,11 +1,25 @@
 # Finds what the libraries need. Nothing is downloaded.
 
-# Ends the configuration, and names the Debian package, unless the condition holds.
+if(SKBUILD)
+  string(CONCAT RANKMETER_WITHOUT_ROOT "Without root, this installs all that pip needs to build "
+                "rankmeter, where pip then finds it:\n  ${RANKMETER_TOOLCHAIN_COMMAND}")
+else()
+  set(RANKMETER_WITHOUT_ROOT "Without root, see docs/installing.md.")
+endif()
+
+# Ends the configuration, and says how to get what is missing, unless the condition holds.
 macro(rankmeter_require condition what package)
   if(NOT ${condition})
-    message(FATAL_ERROR "rankmeter needs ${what}. On Debian: apt install ${package}")
+    message(FATAL_ERROR "rankmeter needs ${what}. On Debian: apt install ${package}\n"
+                        "${RANKMETER_WITHOUT_ROOT}")
   endif()
 endmacro()
+
+set(compiler_is_recent ON)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  set(compiler_is_recent OFF)
+endif()
+rankmeter_require(compiler_is_recent "GCC 11 or later, not ${CMAKE_CXX_COMPILER_VERSION}" g++)
 
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)

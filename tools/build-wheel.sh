@@ -1,35 +1,67 @@
 #!/usr/bin/env bash
-# Builds a wheel that holds its own protobuf, spdlog, fmt, Highway, libpng and simdjson, and so needs
-# no system package. It runs with or without a CUDA driver, NCCL, MPI and torch.
+# Builds manylinux_2_28 wheels, which need no system package and run with or without a CUDA driver,
+# NCCL, MPI and torch. It needs neither root nor Docker: the tools come from conda-forge and PyPI.
 #
-#   [PYTHON=python3.12] tools/build-wheel.sh [FOLDER]      # by default into dist/
+#   [PYTHON=python3.12] tools/build-wheel.sh [FOLDER]    one wheel, for that version of Python
+#   tools/build-wheel.sh --all [FOLDER]                  one for each version, and the sdist
 #
-# The wheel is for that version of Python, and for systems whose glibc is no older than this one's.
+# FOLDER is dist/ by default.
 set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"
 
-folder=${1:-$root/dist}
-python=${PYTHON:-python3}
+all=false folders=()
+for argument; do
+  case $argument in
+    --all) all=true ;;
+    -h | --help) sed -n '2,/^[^#]/s/^# \?//p' "$0" && exit ;;
+    -*) say "There is no option $argument. Try --help." && exit 2 ;;
+    *) folders+=("$argument") ;;
+  esac
+done
+((${#folders[@]} < 2)) || { say "Name one folder, not ${#folders[@]}. Try --help." && exit 2; }
+folder=${folders[0]:-$root/dist}
+mkdir -p "$folder"
+
+versions=(3.10 3.11 3.12 3.13 3.14)
+if ! $all; then
+  versions=("$("${PYTHON:-python3}" -c 'import sys; print("%d.%d" % sys.version_info[:2] + sys.abiflags)')")
+  if [[ ! ${versions[0]} =~ ^3\.[1-9][0-9]t?$ ]]; then
+    say "rankmeter needs Python 3.10 or later, not ${versions[0]}. Set PYTHON, or pass --all."
+    exit 2
+  fi
+fi
+
+# The wheels must not depend on the modules or the environment that this shell has loaded.
+unset CC CXX CUDACXX CUDAARCHS CFLAGS CPPFLAGS CXXFLAGS CUDAFLAGS LDFLAGS NVCC_{PREPEND,APPEND}_FLAGS \
+  CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CMAKE_PREFIX_PATH CUDAToolkit_ROOT PYTHONPATH
+export RANKMETER_TOOLCHAIN=$cache/wheels/toolchain PIP_DISABLE_PIP_VERSION_CHECK=1
+export CMAKE_ARGS="-DRANKMETER_CUDA=ON ${CMAKE_ARGS-}"
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}
+if command -v ccache >/dev/null; then
+  use_compiler_cache "$root"
+  export CMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache
+fi
+# One folder serves every version, so that the library is compiled once.
+export SKBUILD_BUILD_DIR=$root/build/wheel
+rm -rf "$SKBUILD_BUILD_DIR"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-install_packages "${library_packages[@]}" "${python_packages[@]}"
-install_cuda
+mapfile -t packages < <(grep -v '^#' "$root/python/toolchain/packages.txt")
+conda_install "$RANKMETER_TOOLCHAIN" "${packages[@]}"
 
-# Debian 12's patchelf is too old for auditwheel.
-if ! "$python" -c 'from importlib.metadata import version; import sys; [*map(version, sys.argv[1:])]' \
-  auditwheel patchelf nanobind scikit-build-core pip 2>/dev/null; then
-  tools=(auditwheel patchelf 'nanobind>=3.0,<4' 'scikit-build-core>=1.0')
-  say "Installing from PyPI into a temporary environment: ${tools[*]}"
-  "$python" -m venv "$scratch/venv"
-  python=$scratch/venv/bin/python
-  "$python" -m pip install -q --disable-pip-version-check "${tools[@]}"
-fi
-PATH=$("$python" -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$PATH
+for version in "${versions[@]}"; do
+  tools=$cache/wheels/python-$version
+  conda_install "$tools" "python=${version%t}" "python_abi=*=*_cp${version/./}" pip
+  python=("$tools/bin/python" -I)
+  "${python[@]}" -m pip install -q --root-user-action ignore -r "$root/python/toolchain/requirements.txt"
+  "${python[@]}" "$root/python/toolchain/notices.py" "$RANKMETER_TOOLCHAIN"
 
-CMAKE_ARGS="-DRANKMETER_CUDA=ON ${CMAKE_ARGS-}" "$python" -m pip wheel --disable-pip-version-check \
-  --no-build-isolation --no-deps --wheel-dir "$scratch/plain" "$root"
-# Debian's static libraries are not position-independent, so the shared ones are copied in. They get
-# names of their own, and never stand in for another package's.
-"$python" -m auditwheel repair --wheel-dir "$folder" "$scratch"/plain/*.whl
+  say "Building the wheel for Python $version"
+  export PATH=$tools/bin:$PATH
+  "${python[@]}" -m build --wheel --no-isolation --outdir "$scratch/$version" "$root"
+  "${python[@]}" -m auditwheel repair --plat "manylinux_2_28_$(uname -m)" --only-plat \
+    --wheel-dir "$folder" "$scratch/$version"/*.whl
+done
+if $all; then "${python[@]}" -m build --sdist --no-isolation --outdir "$folder" "$root"; fi

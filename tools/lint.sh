@@ -57,14 +57,14 @@ tidy() {
 }
 
 # shellcheck disable=SC2317  # The package is checked as a whole, whichever of its files is named.
-types() { "$venv/bin/mypy" --strict --cache-dir "$cache/mypy" python/rankmeter; }
+types() { "$venv/bin/mypy" --strict --cache-dir "$cache/mypy" python/{rankmeter,toolchain}; }
 
 "$venv/bin/python" tools/check_layout.py || failed+=(layout)
 check clang-format '\.(cpp|hpp|cu|cuh)$' clang-format-19 --dry-run --Werror
 check shellcheck '\.(sh|sbatch)$|^\.ci/run$' shellcheck --external-sources
 check 'ruff format' '\.pyi?$' "$venv/bin/ruff" format --diff --quiet
 check 'ruff check' '\.pyi?$' "$venv/bin/ruff" check --quiet
-check mypy '^python/rankmeter/.*\.pyi?$' types
+check mypy '^python/.*\.pyi?$' types
 $quick || check clang-tidy '\.(cpp|cu)$' tidy
 
 if ((${#failed[@]})); then

@@ -4,18 +4,15 @@ The build tools are this environment's, so nothing is downloaded.
 """
 
 import os
-import re
 import shutil
 import sys
-import sysconfig
 import tempfile
-import zipfile
 from pathlib import Path
 
 import pytest
 from launching import MPIRUN, ROOT, run
 
-SOURCES = "CMakeLists.txt pyproject.toml cmake include kernels launch python src tools"
+SOURCES = "CMakeLists.txt pyproject.toml cmake include kernels python src"
 PIP = sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir"
 JOB = """
 import sys, rankmeter
@@ -57,6 +54,7 @@ def source(outside):
 @pytest.fixture(autouse=True)
 def environment(monkeypatch, outside):
     monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.setenv("RANKMETER_TOOLCHAIN", "")
     # pip clones into TMPDIR, and the compiler cache sees paths below its base as relative.
     monkeypatch.setenv("CCACHE_BASEDIR", str(outside))
     monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", str(min(8, os.cpu_count())))
@@ -70,7 +68,13 @@ def install_and_run(what, scratch, cwd=None):
     assert "1.5" in run(site / "bin/rankmeter", "show", "run", cwd=scratch, PYTHONPATH=site)
     assert {"py.typed", "_core.pyi"} <= set(os.listdir(site / "rankmeter"))
     assert not [name for name in os.listdir(site) if not name.startswith(("rankmeter", "bin"))]
-    return site
+
+
+def test_pip_installs_the_sdist(source, scratch):
+    build = "import sys, scikit_build_core.build as b; b.build_sdist(sys.argv[1])"
+    run(sys.executable, "-c", build, scratch, cwd=source)
+    (sdist,) = scratch.glob("rankmeter-*.tar.gz")
+    install_and_run(sdist, scratch)
 
 
 def test_pip_installs_the_folder(source, scratch):
@@ -81,20 +85,21 @@ def test_pip_installs_from_git(source, scratch):
     install_and_run(f"git+{source.as_uri()}", scratch)
 
 
-def test_the_wheel_needs_nothing_but_the_c_and_cpp_runtimes(source, scratch):
-    run(source / "tools/build-wheel.sh", scratch, PYTHON=sys.executable)
-    (wheel,) = scratch.glob("rankmeter-*manylinux*.whl")
-    extension = f"rankmeter/_core{sysconfig.get_config_var('EXT_SUFFIX')}"
-    assert extension in zipfile.ZipFile(wheel).namelist()
-    site = install_and_run(wheel, scratch)
-    libraries = re.findall(r"(lib[\w+]+)\S* => (.*)", run("ldd", site / extension))
-    from_system = {name for name, path in libraries if not path.startswith(str(site))}
-    runtimes = "libc libm libdl librt libpthread libz libstdc++ libgcc_s libatomic"
-    assert from_system <= set(runtimes.split())
-    assert any(name.startswith("libprotobuf") for name, _ in libraries)
+def first_error(source, scratch, **variables):
+    output = run(*PIP, "--target", scratch, source, succeeds=False, **variables)
+    return output.split("CMake Error")[1]
 
 
-def test_a_missing_build_dependency_is_named(source, scratch):
+def test_a_missing_library_is_named_with_the_documented_command(source, scratch, monkeypatch):
+    monkeypatch.delenv("RANKMETER_TOOLCHAIN")
     arguments = os.environ["CMAKE_ARGS"] + " -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON"
-    build = {"CMAKE_ARGS": arguments, "SKBUILD_BUILD_DIR": scratch / "build"}
-    assert "libhwy-dev" in run(*PIP, "--target", scratch, source, succeeds=False, **build)
+    build = {"CMAKE_ARGS": arguments, "SKBUILD_BUILD_DIR": scratch / "build", "HOME": scratch}
+    error = first_error(source, scratch, **build)
+    assert "libhwy-dev" in error
+    (command,) = (line.strip() for line in error.splitlines() if "micromamba create" in line)
+    assert f"\n{command}\n" in (ROOT / "docs/installing.md").read_text().replace("\\\n  ", "")
+
+
+def test_a_toolchain_that_is_named_and_not_there_is_refused(source, scratch):
+    build = {"RANKMETER_TOOLCHAIN": scratch / "tools", "SKBUILD_BUILD_DIR": scratch / "build"}
+    assert f"micromamba create -y -p {scratch}/tools " in first_error(source, scratch, **build)
