@@ -5,10 +5,10 @@ import pytest
 import readers
 
 
-def check_loss_against_every_rank(run, losses, every):
-    """`losses` is the folder in which each of four ranks has written its own."""
-    own = np.array([np.loadtxt(losses / f"{rank}.txt") for rank in range(4)])
-    assert len(set(own[:, 0])) == 4, "the ranks should see different data"
+def check_loss_against_every_rank(run, losses, every, ranks=4):
+    """`losses` is the folder in which each rank has written its own."""
+    own = np.array([np.loadtxt(losses / f"{rank}.txt") for rank in range(ranks)])
+    assert len(set(own[:, 0])) == ranks, "the ranks should see different data"
     ends = range(every, own.shape[1] + 1, every)
     expected = {end: np.nanmean(own[:, end - every : end]) for end in ends}
 

@@ -73,10 +73,11 @@ def ci(tmp_path, tests, succeeds):
     (build / "CTestTestfile.cmake").write_text("".join(entries))
     scripts = {
         "tests/run.sh": '[ "$1" = --sanitize ] || ctest --test-dir build/test -V "$@"',
+        "tools/check-wheel.sh": "",
         "tools/lint.sh": "echo linted",
     }
     for name, body in scripts.items():
-        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
     return run(tmp_path / ".ci/run", succeeds=succeeds)
