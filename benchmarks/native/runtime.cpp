@@ -37,7 +37,11 @@ double seconds(const Work& work) {
 double process_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 double heap_bytes() {
+#if __GLIBC_PREREQ(2, 33)
   const auto heap = mallinfo2();
+#else
+  const auto heap = mallinfo();
+#endif
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 

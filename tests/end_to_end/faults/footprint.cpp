@@ -16,7 +16,11 @@ using namespace std::chrono_literals;
 
 long heap_bytes(rankmeter::Logger& log) {
   rankmeter::detail::Access::drain(log, 10min);
-  const struct mallinfo2 heap = mallinfo2();
+#if __GLIBC_PREREQ(2, 33)
+  const auto heap = mallinfo2();
+#else
+  const auto heap = mallinfo();
+#endif
   return static_cast<long>(heap.uordblks + heap.hblkhd);
 }
 
