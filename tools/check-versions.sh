@@ -23,6 +23,8 @@ case ${1-} in
     packages+=("${oldest[@]}")
     ;;
   newest) version=3.14 packages=(-r tests/requirements.txt) ;;
+  -h | --help) sed -n '2,/^[^#]/s/^# \?//p' tools/check-versions.sh && exit ;;
+  [!-]*) say "There is no row $1. Name oldest or newest." && exit 2 ;;
   *)
     status=0
     for row in oldest newest; do tools/check-versions.sh "$row" "$@" || status=$?; done

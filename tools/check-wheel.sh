@@ -8,6 +8,11 @@ set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"
 
+if (($#)) && [[ $# != 1 || ! -f $(printf '%s\n' "$1"/rankmeter-*.whl | head -1) ]]; then
+  say "Name one folder that holds rankmeter's wheels, or none to build a wheel."
+  exit 2
+fi
+
 install_packages "${test_packages[@]}"
 install_python
 install_data
