@@ -1,5 +1,9 @@
 find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
-rankmeter_require(Python_FOUND "Python 3.10 or later, with its headers" python3-dev)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "rankmeter needs Python 3.10 or later, with its headers. On Debian: apt install "
+                      "python3-dev\nWithout root, use a Python from conda-forge, or make a wheel "
+                      "for yours with tools/build-wheel.sh in a checkout.")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG QUIET)

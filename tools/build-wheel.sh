@@ -21,7 +21,6 @@ for argument; do
 done
 ((${#folders[@]} < 2)) || { say "Name one folder, not ${#folders[@]}. Try --help." && exit 2; }
 folder=${folders[0]:-$root/dist}
-mkdir -p "$folder"
 
 versions=(3.10 3.11 3.12 3.13 3.14)
 if ! $all; then
@@ -32,9 +31,13 @@ if ! $all; then
   fi
 fi
 
-# The wheels must not depend on the modules or the environment that this shell has loaded.
-unset CC CXX CUDACXX CUDAARCHS CFLAGS CPPFLAGS CXXFLAGS CUDAFLAGS LDFLAGS NVCC_{PREPEND,APPEND}_FLAGS \
-  CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CMAKE_PREFIX_PATH CUDAToolkit_ROOT PYTHONPATH
+# Runs share their tools and their build folder. A file system without locks gives another status.
+mkdir -p "$folder" "$cache"
+exec 9>"$cache/wheels.lock"
+flock --nonblock --conflict-exit-code 3 9 || (($? != 3)) || { say "Waiting for another build" && flock 9; }
+
+# The wheels must not depend on what this shell has loaded. python/toolchain/Use.cmake drops the flags.
+unset CC CXX CUDACXX CUDAARCHS CMAKE_PREFIX_PATH CUDAToolkit_ROOT PYTHONPATH
 export RANKMETER_TOOLCHAIN=$cache/wheels/toolchain PIP_DISABLE_PIP_VERSION_CHECK=1
 export CMAKE_ARGS="-DRANKMETER_CUDA=ON ${CMAKE_ARGS-}"
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}

@@ -6,6 +6,7 @@ The build tools are this environment's, so nothing is downloaded.
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -72,8 +73,12 @@ def install_and_run(what, scratch, cwd=None):
 
 def test_pip_installs_the_sdist(source, scratch):
     build = "import sys, scikit_build_core.build as b; b.build_sdist(sys.argv[1])"
+    (source / "checkpoint.pt").touch()
     run(sys.executable, "-c", build, scratch, cwd=source)
     (sdist,) = scratch.glob("rankmeter-*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        held = {Path(name).parts[1] for name in archive.getnames()}
+    assert held == {*SOURCES.split(), "PKG-INFO"}
     install_and_run(sdist, scratch)
 
 
@@ -100,6 +105,30 @@ def test_a_missing_library_is_named_with_the_documented_command(source, scratch,
     assert f"\n{command}\n" in (ROOT / "docs/installing.md").read_text().replace("\\\n  ", "")
 
 
-def test_a_toolchain_that_is_named_and_not_there_is_refused(source, scratch):
-    build = {"RANKMETER_TOOLCHAIN": scratch / "tools", "SKBUILD_BUILD_DIR": scratch / "build"}
-    assert f"micromamba create -y -p {scratch}/tools " in first_error(source, scratch, **build)
+def choose_toolchain(home, succeeds=True):
+    """What Use.cmake says, in one line."""
+    script = ROOT / "python/toolchain/Use.cmake"
+    return " ".join(run("cmake", "-P", script, succeeds=succeeds, HOME=home).split())
+
+
+@pytest.mark.parametrize(
+    ("folder", "remedy"),
+    [
+        ("/absent/tools", "micromamba create -y -p /absent/tools "),
+        ("~/tools", "micromamba create -y -p ~/tools "),
+        ("tools", "must be an absolute path"),
+        ("/absent/my tools", "a path with a space"),
+    ],
+)
+def test_a_named_toolchain_that_cannot_work_is_refused(folder, remedy, scratch, monkeypatch):
+    monkeypatch.setenv("RANKMETER_TOOLCHAIN", folder)
+    assert remedy in choose_toolchain(scratch, succeeds=False)
+
+
+def test_a_half_made_toolchain_is_refused_unless_it_is_turned_off(scratch, monkeypatch):
+    records = scratch / ".cache/rankmeter/toolchain/conda-meta"
+    records.mkdir(parents=True)
+    (records / "sysroot_linux-64-2.28-h4ee821c_9.json").touch()
+    assert choose_toolchain(scratch) == ""
+    monkeypatch.delenv("RANKMETER_TOOLCHAIN")
+    assert "lacks gxx=" in choose_toolchain(scratch, succeeds=False)
