@@ -159,7 +159,9 @@ def parser_facts(command: str, parser: argparse.ArgumentParser) -> Facts:
 def trainer_facts(program: Path) -> Facts:
     """From the help that CLI11 prints, with lines such as `--steps INT=1500  How long to train`."""
     text = subprocess.check_output([program, "--help"], text=True)
-    flags = re.findall(r"^  (-\S+)((?: \S+)*)", text, re.MULTILINE)
+    # Newer CLI11s align the names, bracket a default, and leave less room before the description.
+    text = re.sub(r" \[(\S+)\]", r"=\1", re.sub(r", +-", ",-", text))
+    flags = re.findall(r"^ +(-\S+)((?: [A-Z:]+(?:=\S+)?(?!\S))*)", text, re.MULTILINE)
     for names, value in flags:
         for flag in names.split(","):
             yield f"{program.name} {flag}: takes{value or ' nothing'}"

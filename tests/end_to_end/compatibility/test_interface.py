@@ -11,7 +11,9 @@ from launching import BIN, ROOT
 
 @pytest.fixture(scope="module")
 def facts():
-    return interface.facts(ROOT, BIN)
+    with pytest.MonkeyPatch.context() as environment:
+        environment.delenv("FASHION_MNIST", raising=False)  # It replaces a default.
+        return interface.facts(ROOT, BIN)
 
 
 @pytest.mark.parametrize(
