@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/context/fiber.hpp>
+#include <boost/context/continuation.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <span>
 #include <thread>
@@ -59,7 +59,9 @@ struct Lane {
   std::uint64_t given = 0;  // What it brings there.
   std::uintptr_t stack_top = 0;
   void* tsan_fiber = tsan::new_fiber();
-  context::fiber other_side;  // The lane while the scheduler runs, and the reverse.
+  // The lane while the scheduler runs, and the reverse. A lane passes from thread to thread, so it
+  // cannot be a context::fiber, which in newer Boosts holds on to its last thread's storage.
+  context::continuation other_side;
 };
 
 thread_local Lane* running = nullptr;
@@ -126,11 +128,11 @@ class Multiprocessor {
     const std::size_t stagger = lane.number % 64 * 320;
     const context::preallocated place(static_cast<char*>(stack.sp) - stagger, stack.size - stagger,
                                       stack);
-    lane.other_side = context::fiber(std::allocator_arg, place, stacks,
-                                     [this, &lane](context::fiber&& scheduler) -> context::fiber {
-                                       lane.other_side = std::move(scheduler);
-                                       for (;;) run_thread(lane);
-                                     });
+    const auto serve = [this, &lane](context::continuation&& maker) -> context::continuation {
+      lane.other_side = std::move(maker).resume();
+      for (;;) run_thread(lane);
+    };
+    lane.other_side = context::callcc(std::allocator_arg, place, stacks, serve);
   }
 
   void run_thread(Lane& lane) {
