@@ -1,5 +1,5 @@
 # For pip's build, before project(). Where an environment of packages.txt is installed, the build
-# takes its compilers and libraries, and makes a package that needs only glibc 2.28.
+# takes its compilers and libraries, and makes a package for any system with glibc 2.28.
 file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/packages.txt packages REGEX "^[^#]")
 list(JOIN packages " " words)
 if("$ENV{RANKMETER_TOOLCHAIN}" STREQUAL "")
