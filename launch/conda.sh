@@ -18,10 +18,11 @@ fetch_micromamba() {
   "$(type -P python3.{14..8} python3 | head -1)" -m venv --clear "$1/venv" &&
     "$1/venv/bin/python" -m pip install -q --disable-pip-version-check --only-binary :all: py-rattler &&
     "$1/venv/bin/python" - "$1" <<'END'
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 machine = rattler.VirtualPackage.detect()
 packages = asyncio.run(rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=machine))
 asyncio.run(rattler.install(packages, sys.argv[1], show_progress=False))
+os._exit(0)  # With py-rattler loaded, Python's own exit now and then crashes.
 END
 }
 
