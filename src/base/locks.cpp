@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cassert>
+#include <chrono>
 #include <cstddef>
+#include <ctime>
 
 namespace rankmeter::detail {
 namespace {
@@ -26,6 +28,12 @@ void count(LockOrder order, int change) {
                      [](int mutexes) { return mutexes == 0; });
 }
 
+timespec to_timespec(SteadyTime time) {
+  const std::chrono::nanoseconds since = std::max(time, SteadyTime()).time_since_epoch();
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(since);
+  return {.tv_sec = seconds.count(), .tv_nsec = (since - seconds).count()};
+}
+
 }  // namespace
 
 void Mutex::lock() {
@@ -45,17 +53,25 @@ void Mutex::unlock() {
   mutex_.unlock();
 }
 
+Condition::Condition() {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);  // That of `std::chrono::steady_clock`.
+  pthread_cond_init(&condition_, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
 bool Condition::wait(Mutex& held, SteadyTime deadline) {
-  std::unique_lock lock(held.mutex_, std::adopt_lock);
   count(held.order_, -1);
   bool in_time = true;
   if (deadline == never) {
-    condition_.wait(lock);  // It sets no timer.
+    pthread_cond_wait(&condition_, held.mutex_.native_handle());  // It sets no timer.
   } else {
-    in_time = condition_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+    const timespec end = to_timespec(deadline);
+    pthread_cond_timedwait(&condition_, held.mutex_.native_handle(), &end);
+    in_time = steady_now() < deadline;
   }
   count(held.order_, 1);
-  lock.release();
   return in_time;
 }
 

@@ -1,8 +1,9 @@
 // Locks that clang's -Wthread-safety can follow, and the order in which a thread may take them.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 #include <thread>
@@ -95,15 +96,22 @@ class RANKMETER_LOCKING(scoped_lockable) Unlock {
   Mutex& mutex_;
 };
 
+/// Built for a glibc before 2.30, as the wheels are, `std::condition_variable` times its waits by
+/// the wall clock, which may be set back. This one does not.
 class Condition {
  public:
+  Condition();
+  Condition(const Condition&) = delete;
+  Condition& operator=(const Condition&) = delete;
+  ~Condition() { pthread_cond_destroy(&condition_); }
+
   /// Returns false at the deadline. It may also return for no reason, so call it in a loop.
   bool wait(Mutex& held, SteadyTime deadline = never) RANKMETER_REQUIRES(held);
-  void notify_one() { condition_.notify_one(); }
-  void notify_all() { condition_.notify_all(); }
+  void notify_one() { pthread_cond_signal(&condition_); }
+  void notify_all() { pthread_cond_broadcast(&condition_); }
 
  private:
-  std::condition_variable condition_;
+  pthread_cond_t condition_{};
 };
 
 }  // namespace rankmeter::detail

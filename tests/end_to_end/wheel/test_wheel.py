@@ -108,6 +108,35 @@ def test_it_runs_after_other_versions_of_its_libraries_were_made_global(sites, t
     check_files(tmp_path / "run")
 
 
+# The wall clock reads a day ahead of the kernel's, so a deadline that is taken from it is as far
+# off as if the clock had been set back by a day.
+CLOCK_AHEAD = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  int status = syscall(SYS_clock_gettime, clock, time);
+  if (clock == CLOCK_REALTIME) time->tv_sec += 86400;
+  return status;
+}
+"""
+STALL = """
+import threading, rankmeter
+told = threading.Event()
+with rankmeter.Logger(stall_after=1, on_incident=lambda _: told.set()) as log:
+    log.step(1)
+    told.wait()
+"""
+
+
+def test_a_stall_is_noticed_when_the_wall_clock_is_set_back(sites, tmp_path):
+    (tmp_path / "clock.c").write_text(CLOCK_AHEAD)
+    run(TOOLS / "toolchain/bin/gcc", "-shared", "-fPIC", "-o", "clock.so", "clock.c", cwd=tmp_path)
+    python = "env", f"LD_PRELOAD={tmp_path}/clock.so", python_of(OWN_VERSION)
+    assert "no step" in run("timeout", 300, *python, "-c", STALL, PYTHONPATH=sites[OWN_VERSION])
+
+
 def test_a_trainer_logs_the_mean_of_two_ranks(sites, tmp_path):
     dir = tmp_path / "run"
     site = sites[OWN_VERSION]
