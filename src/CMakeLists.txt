@@ -4,7 +4,7 @@ set(common fmt::fmt Threads::Threads)
 
 add_library(rankmeter.kernels.common INTERFACE)  # kernels/common is all headers.
 rankmeter_folder(kernels/cpu   USES kernels/common LIBRARIES hwy::hwy)
-rankmeter_folder(src/base      LIBRARIES ${common})
+rankmeter_folder(src/base      LIBRARIES ${common} ${CMAKE_DL_LIBS})
 rankmeter_folder(src/meters    USES src/base kernels/common kernels/cpu LIBRARIES ${common})
 rankmeter_folder(src/model     USES src/base src/meters LIBRARIES ${common})
 file(GLOB comm_sources CONFIGURE_DEPENDS comm/*.cpp)

@@ -6,12 +6,12 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
-#include <exception>
 #include <map>
 #include <stdexcept>
 #include <vector>
 
 #include "base/locks.hpp"
+#include "base/terminate.hpp"
 #include "base/text.hpp"
 
 namespace rankmeter::detail {
@@ -68,6 +68,8 @@ void run_actions(Actions list) {
   }
 }
 
+void run_terminate_actions() { run_actions(&Registry::at_terminate); }
+
 }  // namespace
 
 unsigned watch_forks() {
@@ -87,11 +89,7 @@ void renew_exit_actions() {
 
 void at_terminate(const std::shared_ptr<void>& owner, std::function<void()> action) {
   add_action(&Registry::at_terminate, owner, std::move(action));
-  static const std::terminate_handler earlier = std::set_terminate([] {
-    run_actions(&Registry::at_terminate);
-    if (earlier != nullptr) earlier();
-    std::abort();
-  });
+  before_terminate<run_terminate_actions>();
 }
 
 std::shared_ptr<void> claim_folder(const std::filesystem::path& folder) {
