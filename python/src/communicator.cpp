@@ -9,7 +9,6 @@
 
 #include "comm/communicator.hpp"
 #include "interpreter.hpp"
-#include "link_threads.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -55,12 +54,12 @@ class LinkMailbox final : public detail::Mailbox {
 
   bool collected() override {
     const WithGil gil;
-    return call("collected").is(Py_True);
+    return call_method(mailbox_, "collected").is(Py_True);
   }
 
   std::optional<std::string> read_bulletin() override {
     const WithGil gil;
-    const nb::object bulletin = call("read_bulletin");
+    const nb::object bulletin = call_method(mailbox_, "read_bulletin");
     if (bulletin.is_none()) return std::nullopt;
     return to_string(bulletin);
   }
@@ -68,7 +67,7 @@ class LinkMailbox final : public detail::Mailbox {
   std::vector<std::string> collect() override {
     const WithGil gil;
     std::vector<std::string> letters;
-    const auto collected = nb::cast<nb::list>(call("collect"));
+    const auto collected = nb::cast<nb::list>(call_method(mailbox_, "collect"));
     for (const nb::handle letter : collected) letters.push_back(to_string(letter));
     return letters;
   }
@@ -81,15 +80,9 @@ class LinkMailbox final : public detail::Mailbox {
     return {bytes.c_str(), bytes.size()};
   }
 
-  template <typename... Arguments>
-  nb::object call(const char* method, const Arguments&... arguments) {
-    const InLinkCall sheltered;
-    return call_method(mailbox_, method, arguments...);
-  }
-
   void give(const char* method, const std::string& bytes) {
     const WithGil gil;
-    call(method, nb::bytes(bytes.data(), bytes.size()));
+    call_method(mailbox_, method, nb::bytes(bytes.data(), bytes.size()));
   }
 
   SharedObject mailbox_;

@@ -9,8 +9,8 @@
 #include "bindings.hpp"
 #include "checkup/bind.hpp"
 #include "comm/launcher.hpp"
+#include "daemon_threads.hpp"
 #include "interpreter.hpp"
-#include "link_threads.hpp"
 #include "reading/bind.hpp"
 #include "recomputation.hpp"
 #include "socket_tree.hpp"
@@ -26,7 +26,7 @@ NB_MODULE(_core, module) {
   // Handlers run last to first, so this one follows those of all loggers.
   nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
     shut_interpreter();
-    shelter_link_threads();
+    shelter_daemon_threads();
   }));
 
   module.attr("version") = RANKMETER_VERSION;

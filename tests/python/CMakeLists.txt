@@ -27,6 +27,7 @@ rankmeter_pytest(python.outlets test_outlets.py SLOW)
 rankmeter_pytest(python.imaginaire test_imaginaire.py SLOW)
 rankmeter_pytest(python.summary_writer summary_writer SLOW)
 rankmeter_pytest(python.process test_process.py SLOW)
+rankmeter_pytest(python.exits test_exits.py SLOW)
 rankmeter_pytest(python.jobs test_jobs.py SLOW)
 rankmeter_pytest(python.example test_example.py SLOW)
 

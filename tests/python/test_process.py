@@ -1,6 +1,5 @@
 """Imports, forks and the ways in which a process ends."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -8,20 +7,7 @@ import textwrap
 import pytest
 import rankmeter
 from python.recording import PATIENCE
-
-
-def run(dir, script, status=0, **variables):
-    """Runs the script with `rankmeter` imported and `DIR` set, and gives its standard error."""
-    preamble = f"import os, sys, threading, time, rankmeter\nDIR = {str(dir)!r}\n"
-    result = subprocess.run(
-        [sys.executable, "-c", preamble + textwrap.dedent(script)],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    assert result.returncode == status, result.stderr
-    return result.stderr
+from python.scripts import run
 
 
 def test_it_needs_neither_torch_nor_numpy_nor_mpi4py(tmp_path):
