@@ -1,15 +1,15 @@
 """What torch knows of the GPU. Nothing here imports torch or initialises CUDA."""
 
-import sys
 from typing import Any
 
 from ._core import GpuMemory
+from ._imported import imported
 
 NO_DEVICE = -1
 
 
 def _torch_in_use() -> Any:
-    torch = sys.modules.get("torch")
+    torch = imported("torch")
     return torch if torch and torch.cuda.is_initialized() else None
 
 

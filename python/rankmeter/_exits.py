@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from ._imported import imported
+
 _worker: FrameType | None = None  # Of the function that runs this worker.
 
 
@@ -15,7 +17,7 @@ def at_worker_exit(function: Callable[[], None]) -> Any:
     Returns what can `cancel` the call, or None if this process is no worker.
     """
     global _worker
-    processes = sys.modules.get("multiprocessing")
+    processes = imported("multiprocessing")
     if not (processes and processes.parent_process()):
         return None
     frame = sys._current_frames().get(threading.main_thread().ident or 0)

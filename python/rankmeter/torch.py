@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,6 +9,7 @@ import torch
 
 from . import _core, _dynamo
 from ._copies import Shared
+from ._imported import imported
 from ._logger import Logger
 from ._types import Whole
 from ._values.shards import is_distributed, local_part
@@ -228,7 +228,7 @@ class _FlatShards(NamedTuple):
 
 def _flat_shards(module: Any) -> _FlatShards | None:
     """How a `FullyShardedDataParallel` splits its parameters, which are plain tensors."""
-    fsdp = sys.modules.get("torch.distributed.fsdp")
+    fsdp = imported("torch.distributed.fsdp")
     if not fsdp or not isinstance(module, fsdp.FullyShardedDataParallel):
         return None
     if module.sharding_strategy is fsdp.ShardingStrategy.NO_SHARD:

@@ -51,15 +51,6 @@ class ThreadState {
 
 thread_local Interruption* current_interruption = nullptr;
 
-/// Takes the new reference that a C call returns, or throws its error.
-template <typename Call>
-nb::object result_of(const Call& call) {
-  PyObject* result = nullptr;
-  or_sleep([&] { result = call(); });
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
-
 /// Gives "ValueError: its text".
 std::string describe(const nb::python_error& error) {
   std::string text = Py_TYPE(error.value().ptr())->tp_name;
@@ -100,24 +91,16 @@ SharedObject share(nb::handle object) {
           }};
 }
 
-nb::object import_module(const char* name) {
-  return result_of([name] { return PyImport_ImportModule(name); });
-}
-
-nb::object call_python(nb::handle function, const nb::tuple& arguments) {
-  return result_of([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
-}
-
 nb::object invoke(nb::handle function, const nb::tuple& arguments) {
-  try {
-    return call_python(function, arguments);
-  } catch (nb::python_error& error) {
-    const std::string text = describe(error);
-    if (current_interruption != nullptr && !error.matches(PyExc_Exception)) {
-      current_interruption->error_.emplace(std::move(error));
-    }
-    throw std::runtime_error(text);
+  PyObject* result = nullptr;
+  or_sleep([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result != nullptr) return nb::steal(result);
+  nb::python_error error;
+  const std::string text = describe(error);
+  if (current_interruption != nullptr && !error.matches(PyExc_Exception)) {
+    current_interruption->error_.emplace(std::move(error));
   }
+  throw std::runtime_error(text);
 }
 
 Interruption::Interruption() : outer_(std::exchange(current_interruption, this)) {}

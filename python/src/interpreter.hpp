@@ -46,11 +46,6 @@ class WithGil {
 using SharedObject = std::shared_ptr<PyObject>;
 SharedObject share(nb::handle object);
 
-/// These two need the GIL, and throw `nb::python_error`. Unwinding through nanobind's own calls
-/// would free the caller's objects without the GIL.
-nb::object import_module(const char* name);
-nb::object call_python(nb::handle function, const nb::tuple& arguments);
-
 /// Needs the GIL. A Python exception becomes a `std::runtime_error` with its type and text.
 nb::object invoke(nb::handle function, const nb::tuple& arguments);
 

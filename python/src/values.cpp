@@ -8,7 +8,6 @@
 
 #include "arguments.hpp"
 #include "dlpack.hpp"
-#include "interpreter.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -132,8 +131,10 @@ struct Imported {
 
   template <typename... Arguments>
   nb::object operator()(const Arguments&... arguments) {
-    if (function == nullptr) function = nb::getattr(import_module(module), name).release().ptr();
-    return call_python(function, nb::make_tuple(arguments...));
+    if (function == nullptr) {
+      function = nb::getattr(nb::module_::import_(module), name).release().ptr();
+    }
+    return nb::handle(function)(arguments...);
   }
 };
 

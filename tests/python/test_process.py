@@ -21,6 +21,22 @@ def test_it_needs_neither_torch_nor_numpy_nor_mpi4py(tmp_path):
     assert rankmeter.read(tmp_path).series("x") == {1: 1.5}
 
 
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_it_works_while_another_thread_imports_a_library(tmp_path, library):
+    (tmp_path / f"{library}.py").write_text("import sys; sys.begun.set(); sys.never.wait()")
+    script = f"""
+        sys.begun, sys.never = threading.Event(), threading.Event()
+        sys.path.insert(0, DIR)
+        with rankmeter.Logger(DIR) as log:
+            threading.Thread(target=__import__, args=[{library!r}], daemon=True).start()
+            sys.begun.wait()
+            log.write("x", [1, 2])
+            log.step(1)
+    """
+    assert run(tmp_path, script) == ""
+    assert rankmeter.read(tmp_path).series("x") == {1: 1.5}
+
+
 @pytest.mark.parametrize(
     ("ending", "status"), [("pass", 0), ("sys.exit(3)", 3), ("raise KeyError", 1)]
 )

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from .. import _core
+from .._imported import imported
 from . import mpi_start
 from .link import Link, SelfLink
 
@@ -93,7 +94,7 @@ def _from_group(group: Any, timeout: float) -> Link:
             return TcpLink(members, dist.get_rank(group), timeout)
         if group is dist.GroupMember.NON_GROUP_MEMBER:
             raise ValueError("this rank is not in `group`; make the Logger on its members only")
-    if (mpi := sys.modules.get("mpi4py.MPI")) and isinstance(group, mpi.Comm):
+    if (mpi := imported("mpi4py.MPI")) and isinstance(group, mpi.Comm):
         if group == mpi.COMM_NULL:
             raise ValueError("this rank is not in `group`; make the Logger on its members only")
         if isinstance(group, mpi.Intracomm):
@@ -108,5 +109,5 @@ def _from_group(group: Any, timeout: float) -> Link:
 
 
 def _torch_distributed() -> Any:
-    dist = sys.modules.get("torch.distributed")
+    dist = imported("torch.distributed")
     return dist if dist and dist.is_available() else None

@@ -4,12 +4,12 @@ import dataclasses
 import enum
 import numbers
 import os
-import sys
 import types
 import warnings
 from collections.abc import Mapping, MutableSequence, Set
 from typing import Any
 
+from .._imported import imported
 from .._types import HParams
 from .mappings import MAX_DEPTH, entries
 
@@ -73,7 +73,7 @@ def _settings_in(value: Any) -> Mapping[Any, Any] | None:
         return {field.name: getattr(value, field.name, None) for field in fields if field.repr}
     if hasattr(kind, "__repr_args__"):  # pydantic's models.
         return dict(value.__repr_args__())
-    argparse = sys.modules.get("argparse")
+    argparse = imported("argparse")
     if isinstance(value, types.SimpleNamespace) or (
         argparse and isinstance(value, argparse.Namespace)
     ):

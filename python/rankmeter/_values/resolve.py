@@ -9,6 +9,7 @@ import numbers
 import sys
 from typing import Any
 
+from .._imported import imported
 from .limits import UnreadableError
 
 _HOST_MEMORY = (1, 3)  # DLPack's words for pageable and pinned memory.
@@ -26,11 +27,11 @@ def resolve(
     """
     try:
         # Whoever holds a tensor or an array has imported its library.
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        if (torch := imported("torch")) and isinstance(value, torch.Tensor):
             from .tensors import resolve_tensor
 
             return resolve_tensor(value, merged, members, indexed)
-        if numpy := sys.modules.get("numpy"):
+        if numpy := imported("numpy"):
             if isinstance(value, numpy.generic) and value.dtype.kind in "fiub":
                 return float(value)
             if isinstance(value, (numpy.ndarray, numpy.generic)):

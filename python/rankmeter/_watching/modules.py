@@ -1,7 +1,6 @@
 """Chooses the modules that a watch follows."""
 
 import difflib
-import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from .._imported import imported
 from .names import bare, unwrapped
 
 _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential)
@@ -90,7 +90,7 @@ def _holds_only_weights(parent: nn.Module, key: str, child: nn.Module) -> bool:
 
 def _is_metric(module: nn.Module) -> bool:
     """TorchMetrics' objects are modules, but no part of the network."""
-    metrics = sys.modules.get("torchmetrics")
+    metrics = imported("torchmetrics")
     return metrics is not None and isinstance(module, metrics.Metric)
 
 

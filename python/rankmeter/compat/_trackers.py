@@ -4,6 +4,8 @@ import sys
 import warnings
 from typing import Any
 
+from .._imported import imported
+
 _TORCH_WRITER = "torch.utils.tensorboard.writer"
 
 
@@ -21,7 +23,7 @@ def show_to_wandb(dir: str) -> None:
 
 def warn_of_listeners() -> None:
     """Those that patch `add_event` want each value during the call, when we do not have it yet."""
-    if not (module := sys.modules.get(_TORCH_WRITER)):
+    if not (module := imported(_TORCH_WRITER)):
         return
     add_event = module.FileWriter.add_event
     if hasattr(add_event, "__wrapped__") or add_event.__module__ != _TORCH_WRITER:

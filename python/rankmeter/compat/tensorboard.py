@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import socket
-import sys
 import time
 from collections.abc import Mapping
 from datetime import datetime
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 from .. import _dynamo
 from .._copies import Shared
 from .._core import SummaryLog, resolve_folder
+from .._imported import imported
 from .._values.hparams import to_hparams, to_settings
 from .._values.mappings import flatten
 from .._values.pictures import is_picture, to_pixels, unmasked
@@ -262,9 +262,9 @@ def _on_host(value: Any) -> Any:
     """What torch's writer would make of it. For a tensor on a device, this waits."""
     if isinstance(value, str):
         return float(value)
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+    if (torch := imported("torch")) and isinstance(value, torch.Tensor):
         return None if value.is_meta else value.detach().cpu()
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
+    if (numpy := imported("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
         return numpy.asarray(value, dtype=float)
     return value
 
