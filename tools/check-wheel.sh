@@ -25,7 +25,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 (($#)) || PYTHON=$venv/bin/python "$root/tools/build-wheel.sh" "$scratch/dist"
 for python in "$cache"/wheels/python-*/bin/python; do
-  "$python" -I -m pip install -q --disable-pip-version-check --root-user-action ignore numpy
+  "$python" -I -m pip install -q --disable-pip-version-check --root-user-action ignore numpy pytest
 done
 
 unset PYTHONPATH

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <atomic>
 #include <exception>
@@ -17,14 +18,6 @@ namespace {
 
 /// Never freed, since it is read while the process exits.
 std::atomic<const std::set<pthread_t>*> sheltered = nullptr;
-
-bool is_finalising() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
 
 void sleep_if_ended() {
   while (is_finalising() && sheltered.load()->contains(pthread_self())) pause();
@@ -49,13 +42,25 @@ void shelter_daemon_threads() {
   }
   if (others->empty()) return;
   sheltered = others.release();
-
-  // The unwinding ends in a `noexcept` function, or in nanobind's `catch (...)` round a binding.
   detail::before_terminate<sleep_if_ended>();
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
-    sleep_if_ended();
-    std::rethrow_exception(thrown);
-  });
 }
 
 }  // namespace rankmeter::python
+
+// The unwinder asks this routine before it runs any destructor or handler of a frame. The linker's
+// `--wrap` sends all the extension's frames here, and gives both names.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" {
+using Personality = _Unwind_Reason_Code(int, _Unwind_Action, _Unwind_Exception_Class,
+                                        _Unwind_Exception*, _Unwind_Context*);
+Personality __real___gxx_personality_v0;
+
+_Unwind_Reason_Code __wrap___gxx_personality_v0(int version, _Unwind_Action actions,
+                                                _Unwind_Exception_Class kind,
+                                                _Unwind_Exception* exception,
+                                                _Unwind_Context* context) {
+  while ((actions & _UA_FORCE_UNWIND) != 0 && rankmeter::python::is_finalising()) pause();
+  return __real___gxx_personality_v0(version, actions, kind, exception, context);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

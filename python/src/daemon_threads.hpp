@@ -1,8 +1,9 @@
 // Threads that may still be in a call when Python exits: the program's daemon threads, and ours.
 //
-// Before Python 3.14 a finalising interpreter ends such a thread by unwinding it. The guards of
-// interpreter.hpp stop that where we call Python ourselves. But the GIL is also taken back in a
-// destructor of torch's, in nanobind's conversions, and in a finaliser that any allocation may run.
+// Before Python 3.14, and late releases of 3.13, such a thread is ended by unwinding when it asks
+// for the GIL, which any allocation may do through a finaliser. Destructors then free objects
+// without the GIL, and a `noexcept` function or a `catch (...)` aborts the process. Here the thread
+// sleeps until the process ends, as it does in later Pythons.
 #pragma once
 
 #include "bindings.hpp"
@@ -12,8 +13,9 @@ namespace rankmeter::python {
 /// Calls `function` on a new thread. Unlike `threading`, this also works in an `atexit` handler.
 void start_thread(nb::handle function);
 
-/// At exit. From now on a thread that Python ends sleeps, and does not crash the process. Threads
-/// that Python does not know, such as NCCL's watchdog, can still abort it.
+/// At exit. Covers the threads that are ended in a destructor of another library, such as torch,
+/// and so reach none of our code. Those that Python does not know, such as NCCL's watchdog, can
+/// still abort the process.
 void shelter_daemon_threads();
 
 }  // namespace rankmeter::python

@@ -1,7 +1,5 @@
 #include "interpreter.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <string>
 #include <utility>
@@ -11,19 +9,8 @@ namespace {
 
 std::atomic<bool> shut = false;
 
-/// Runs C calls that may ask for the GIL, and stops the thread there if Python unwinds it. Inlined
-/// into a destructor, the guard might never run.
-template <typename Calls>
-[[gnu::noinline]] void or_sleep(const Calls& calls) {
-  struct Guard {
-    bool returned = false;
-    ~Guard() {
-      while (!returned) pause();
-    }
-  } guard;
-  calls();
-  guard.returned = true;
-}
+/// An `atexit` handler that is registered while they run is never called.
+bool is_shut() { return shut || is_finalising(); }
 
 /// Keeps one thread state for the life of a thread of ours. Making one for each call would lose
 /// `threading.local` values, and takes a lock that a fork could carry into the child.
@@ -31,17 +18,15 @@ class ThreadState {
  public:
   ThreadState() : ours_(PyGILState_GetThisThreadState() == nullptr) {
     if (!ours_) return;
-    or_sleep([] { PyGILState_Ensure(); });
+    PyGILState_Ensure();
     state_ = PyEval_SaveThread();
   }
   ThreadState(const ThreadState&) = delete;
   ThreadState& operator=(const ThreadState&) = delete;
   ~ThreadState() {
-    if (!ours_ || shut) return;
-    or_sleep([this] {
-      PyEval_RestoreThread(state_);
-      PyGILState_Release(PyGILState_UNLOCKED);
-    });
+    if (!ours_ || is_shut()) return;
+    PyEval_RestoreThread(state_);
+    PyGILState_Release(PyGILState_UNLOCKED);
   }
 
  private:
@@ -65,35 +50,38 @@ std::string describe(const nb::python_error& error) {
 
 void shut_interpreter() { shut = true; }
 
-WithoutGil::WithoutGil() : state_(PyEval_SaveThread()) {}
-
-WithoutGil::~WithoutGil() {
-  or_sleep([this] { PyEval_RestoreThread(state_); });
+bool is_finalising() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsFinalizing() != 0;
+#else
+  return _Py_IsFinalizing() != 0;
+#endif
 }
 
+WithoutGil::WithoutGil() : state_(PyEval_SaveThread()) {}
+
+WithoutGil::~WithoutGil() { PyEval_RestoreThread(state_); }
+
 WithGil::WithGil() {
-  if (shut) throw std::runtime_error("Python is exiting");
+  if (is_shut()) throw std::runtime_error("Python is exiting");
   thread_local const ThreadState kept;
-  or_sleep([this] { state_ = PyGILState_Ensure(); });
+  state_ = PyGILState_Ensure();
 }
 
 WithGil::~WithGil() { PyGILState_Release(state_); }
 
 SharedObject share(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* held) {
-            if (shut) return;
+            if (is_shut()) return;
             // Not `WithGil`: this may run while the thread's own storage is being destroyed.
-            or_sleep([held] {
-              const PyGILState_STATE state = PyGILState_Ensure();
-              Py_DECREF(held);
-              PyGILState_Release(state);
-            });
+            const PyGILState_STATE state = PyGILState_Ensure();
+            Py_DECREF(held);
+            PyGILState_Release(state);
           }};
 }
 
 nb::object invoke(nb::handle function, const nb::tuple& arguments) {
-  PyObject* result = nullptr;
-  or_sleep([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  PyObject* result = PyObject_CallObject(function.ptr(), arguments.ptr());
   if (result != nullptr) return nb::steal(result);
   nb::python_error error;
   const std::string text = describe(error);
@@ -109,12 +97,10 @@ Interruption::~Interruption() { current_interruption = outer_; }
 
 bool Interruption::check() {
   Interruption& scope = *current_interruption;
-  if (scope.error_ || shut) return scope.error_.has_value();
+  if (scope.error_ || is_shut()) return scope.error_.has_value();
   const WithGil gil;
-  int status = 0;
-  or_sleep([&] { status = PyErr_CheckSignals(); });
-  if (status != 0) scope.error_.emplace();
-  return status != 0;
+  if (PyErr_CheckSignals() != 0) scope.error_.emplace();
+  return scope.error_.has_value();
 }
 
 void Interruption::rethrow() const {

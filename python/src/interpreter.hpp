@@ -1,8 +1,5 @@
 // Entering and leaving the interpreter from any thread, also while it shuts down.
-//
-// Before Python 3.14, a thread that asks a finalising interpreter for the GIL is ended by
-// unwinding, which aborts the process at the first destructor or `catch (...)` on its way. Here
-// such a thread sleeps until the process ends, as it does from 3.14 on.
+// A thread that asks for the GIL too late never returns: see daemon_threads.hpp.
 #pragma once
 
 #include <memory>
@@ -17,6 +14,9 @@ namespace rankmeter::python {
 
 /// From now on `WithGil` throws, and shared objects are leaked.
 void shut_interpreter();
+
+/// Whether Python has run its `atexit` handlers. Needs no GIL.
+bool is_finalising();
 
 /// Releases the GIL for a scope.
 class WithoutGil {

@@ -1,14 +1,18 @@
-"""Exits that pass through a C++ runtime. A wheel has two, so its tests run these again."""
+"""Exits that pass through a C++ runtime. Each wheel runs these again: it has two runtimes, and
+Pythons differ in what they forgive."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 import rankmeter
+from python.recording import PATIENCE
 from python.scripts import run
 
-# A daemon thread makes a call that never returns, and asks for the GIL while Python finalises.
-STUCK = """
-import numpy
+# A thread in `stay` never returns, and asks for the GIL while Python finalises.
+STAYING = """
+import os, sys, threading, time
 
 inside = threading.Event()
 
@@ -18,7 +22,7 @@ def stay(*_, sleep=time.sleep, **__):
         sleep(0.001)
 
 def stuck(method, base=object):
-    return type("Stuck", (base,), {{method: stay}})()
+    return type("Stuck", (base,), {method: stay})()
 
 class SlowToDie:
     def __del__(self, sleep=time.sleep):
@@ -26,6 +30,11 @@ class SlowToDie:
 
 sys.slow = SlowToDie()
 threading.excepthook = lambda _: os._exit(1)
+"""
+
+
+def with_daemon(call):
+    return f"""{STAYING}
 log = rankmeter.Logger(DIR, console=False)
 log.write("x", 1)
 flush = log.flush(1)
@@ -41,11 +50,14 @@ inside.wait()
         "log.write('x', stuck('__float__'))",
         "log.write('x', stuck('__array__'))",
         "log.write('x', [1, 2], stuck('__array__'))",
-        "log.write({'x': numpy.ones(2), 'y': stuck('__array__')})",
+        "log.write({'x': [1, 2], 'y': stuck('__array__')})",
         "log.write({'x': stuck('items', dict)})",
+        "log.write('x', [1, 2], stuck('__getattr__'))",
+        "log.write({'x': [1, 2]}, weight=stuck('__getattr__'))",
         "log.meter('x').write(stuck('__array__'))",
         "log.write_each('y', stuck('__array__'))",
         "log.histogram('h', stuck('__array__'), 1)",
+        "rankmeter.Logger(histograms_every=stuck('__index__'))",
         "log.step(stuck('__index__'))",
         "log.step(stuck('item'))",
         "flush.result(stuck('__float__'))",
@@ -53,13 +65,30 @@ inside.wait()
     ],
 )
 def test_a_daemon_thread_inside_a_call_does_not_spoil_the_exit(tmp_path, call):
-    assert run(tmp_path, STUCK.format(call=call)) == ""
+    assert run(tmp_path, with_daemon(call) + "sys.exit(3)", 3) == ""
     assert rankmeter.read(tmp_path).series("x") == {1: 1}
 
 
+def test_a_thread_may_first_use_rankmeter_while_the_exit_handlers_run(tmp_path):
+    script = f"""{STAYING}
+import atexit
+
+def late():
+    exiting.wait()
+    import rankmeter
+    rankmeter.Logger({str(tmp_path)!r}).step(stuck("__index__"))
+
+exiting = threading.Event()
+threading.Thread(target=late, daemon=True).start()
+atexit.register(lambda: (exiting.set(), inside.wait()))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=PATIENCE)
+
+
 def test_a_daemon_thread_inside_torch_does_not_spoil_the_exit(tmp_path):
-    script = STUCK.format(call="[(inside.set(), log.write('y', y.sum())) for _ in iter(int, 1)]")
-    run(tmp_path, f"import torch\ny = torch.ones(1 << 20)\n{script}")
+    """It takes the GIL back in a destructor of torch's, a few milliseconds after `inside`."""
+    call = "[(inside.set(), torch.ones(1 << 22).sum()) for _ in iter(int, 1)]"
+    assert run(tmp_path, "import torch" + with_daemon(call)) == ""
 
 
 def test_a_watchdog_that_python_does_not_know_can_still_abort_a_hung_exit(tmp_path):
@@ -77,7 +106,7 @@ def hang(_, tell=runtime.pthread_kill, arguments=(watchdog, int(signal.SIGUSR1))
 
 SlowToDie.__del__ = hang
 """
-    errors = run(tmp_path, STUCK.format(call="stay()") + script, -signal.SIGABRT)
+    errors = run(tmp_path, with_daemon("stay()") + script, -signal.SIGABRT)
     assert "terminate called" in errors
 
 

@@ -137,9 +137,15 @@ def test_a_stall_is_noticed_when_the_wall_clock_is_set_back(sites, tmp_path):
     assert "no step" in run("timeout", 300, *python, "-c", STALL, PYTHONPATH=sites[OWN_VERSION])
 
 
-def test_a_process_ends_as_it_does_with_one_cpp_runtime(sites, tmp_path):
-    tester = sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--basetemp", tmp_path
-    run(*tester, ROOT / "tests/python/test_exits.py", PYTHONPATH=sites[OWN_VERSION])
+@each_version
+def test_a_process_ends_as_it_does_with_one_cpp_runtime(sites, version, tmp_path):
+    # Only the tests' own Python has torch.
+    python, choice = (
+        (sys.executable, "") if version == OWN_VERSION else (python_of(version), "not torch")
+    )
+    options = "--noconftest", "-p", "no:cacheprovider", "--basetemp", tmp_path, "-k", choice
+    tests = ROOT / "tests/python/test_exits.py"
+    run(python, "-m", "pytest", *options, tests, PYTHONPATH=sites[version])
 
 
 def test_a_trainer_logs_the_mean_of_two_ranks(sites, tmp_path):

@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import rankmeter
 from python.reading.lines import CLOSE, alert, append, incident, marker, nonfinite, report
+from python.recording import PATIENCE
 
 
 def as_text(value):
@@ -71,5 +72,6 @@ for _ in range(4):
 for _ in range(8):
     begun.acquire()
 """
-    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True)
+    command = [sys.executable, "-c", program, tmp_path]
+    done = subprocess.run(command, capture_output=True, timeout=PATIENCE)
     assert (done.returncode, done.stderr) == (0, b"")
