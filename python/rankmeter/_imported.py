@@ -5,7 +5,11 @@ from typing import Any
 
 
 def imported(name: str) -> Any:
-    """The module, or None. While a thread imports it, it lacks its names, and is None too."""
+    """The module, or None if it is absent or its import has not finished.
+
+    `_initializing` is private, but is what Python's own `import` looks at. It is still set while
+    `after_import` calls back.
+    """
     module = sys.modules.get(name)
     if module is None or getattr(getattr(module, "__spec__", None), "_initializing", False):
         return None

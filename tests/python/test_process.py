@@ -37,6 +37,21 @@ def test_it_works_while_another_thread_imports_a_library(tmp_path, library):
     assert rankmeter.read(tmp_path).series("x") == {1: 1.5}
 
 
+def test_a_second_watch_may_begin_while_another_thread_imports_the_compiler(tmp_path):
+    script = """
+        import torch, rankmeter.torch
+
+        with rankmeter.Logger(DIR) as log:
+            rankmeter.torch.watch(log, torch.nn.Sequential(torch.nn.ReLU())).remove()
+            threading.Thread(target=__import__, args=["torch._dynamo"]).start()
+            while "torch._dynamo" not in sys.modules:
+                time.sleep(0.001)
+            watch = rankmeter.torch.watch(log, torch.nn.Sequential(torch.nn.ReLU()))
+            assert not torch._dynamo.config.skip_nnmodule_hook_guards
+    """
+    run(tmp_path, script)
+
+
 @pytest.mark.parametrize(
     ("ending", "status"), [("pass", 0), ("sys.exit(3)", 3), ("raise KeyError", 1)]
 )
