@@ -55,10 +55,10 @@ using Personality = _Unwind_Reason_Code(int, _Unwind_Action, _Unwind_Exception_C
                                         _Unwind_Exception*, _Unwind_Context*);
 Personality __real___gxx_personality_v0;
 
-_Unwind_Reason_Code __wrap___gxx_personality_v0(int version, _Unwind_Action actions,
-                                                _Unwind_Exception_Class kind,
-                                                _Unwind_Exception* exception,
-                                                _Unwind_Context* context) {
+[[gnu::used]]  // Link-time optimisation sees no caller.
+_Unwind_Reason_Code
+__wrap___gxx_personality_v0(int version, _Unwind_Action actions, _Unwind_Exception_Class kind,
+                            _Unwind_Exception* exception, _Unwind_Context* context) {
   while ((actions & _UA_FORCE_UNWIND) != 0 && rankmeter::python::is_finalising()) pause();
   return __real___gxx_personality_v0(version, actions, kind, exception, context);
 }

@@ -15,7 +15,7 @@ void start_thread(nb::handle function);
 
 /// At exit. Covers the threads that are ended in a destructor of another library, such as torch,
 /// and so reach none of our code. Those that Python does not know, such as NCCL's watchdog, can
-/// still abort the process.
+/// still abort the process, and so can all if we were imported too late for `atexit`.
 void shelter_daemon_threads();
 
 }  // namespace rankmeter::python

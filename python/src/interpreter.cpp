@@ -9,7 +9,7 @@ namespace {
 
 std::atomic<bool> shut = false;
 
-/// An `atexit` handler that is registered while they run is never called.
+/// `shut` is never set if we were first imported while the `atexit` handlers ran.
 bool is_shut() { return shut || is_finalising(); }
 
 /// Keeps one thread state for the life of a thread of ours. Making one for each call would lose
