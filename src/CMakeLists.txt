@@ -55,7 +55,7 @@ set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILIT
                                                                    VISIBILITY_INLINES_HIDDEN ON)
 
 # The libraries that are installed.
-rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy
+rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy ${CMAKE_DL_LIBS}
                   FOLDERS kernels.cpu base meters model comm outages window incidents progress
                           delivery)
 rankmeter_archive(rankmeter_sinks FOLDERS sinks presets summaries
