@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <span>
 
 #include "kernels/cpu/elements.hpp"
@@ -153,7 +154,10 @@ HWY_INLINE std::uint32_t hash_block(const Block<T>& block) {
       sums = hn::Add(sums, hash_vector(block.data + stripe * block.apart + i));
     }
   }
-  return hn::GetLane(hn::SumOfLanes(words, sums));
+  // On AVX-512, `SumOfLanes` adds them as signed numbers, which must not overflow.
+  std::array<std::uint32_t, hn::MaxLanes(words)> lanes{};
+  hn::StoreU(sums, words, lanes.data());
+  return std::accumulate(lanes.begin(), lanes.end(), std::uint32_t{0});
 }
 
 /// Adds as many of the first elements as make whole pairs of vectors in each stripe, and returns
