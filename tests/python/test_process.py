@@ -43,6 +43,7 @@ def test_a_second_watch_may_begin_while_another_thread_imports_the_compiler(tmp_
 
         with rankmeter.Logger(DIR) as log:
             rankmeter.torch.watch(log, torch.nn.Sequential(torch.nn.ReLU())).remove()
+            assert "torch._dynamo" not in sys.modules
             threading.Thread(target=__import__, args=["torch._dynamo"]).start()
             while "torch._dynamo" not in sys.modules:
                 time.sleep(0.001)

@@ -12,15 +12,15 @@ _registered: set[tuple[str, Callable[[], None]]] = set()
 
 def after_import(name: str, function: Callable[[], None]) -> None:
     """Calls `function` once: now if the module is there, else at the end of its import."""
-    if sys.modules.get(name):
-        importlib.import_module(name)  # Waits for another thread that is importing it.
-    if (name, function) in _registered:
-        return
+    first = (name, function) not in _registered
     _registered.add((name, function))
     if name not in sys.modules:
-        sys.meta_path.insert(0, _Finder(name, function))
+        if first:
+            sys.meta_path.insert(0, _Finder(name, function))
     elif sys.modules[name] is not None:
-        function()
+        importlib.import_module(name)  # Waits for another thread that is importing it.
+        if first:
+            function()
 
 
 class _Finder:
