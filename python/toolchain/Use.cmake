@@ -61,3 +61,5 @@ list(PREPEND CMAKE_PREFIX_PATH ${folder})
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-USPDLOG_COMPILED_LIB>)
 # libgcc_s stays the system's, since a process must have one unwinder.
 add_link_options(-static-libstdc++ LINKER:--as-needed)
+# With a static libstdc++, link-time optimisation would undo the --wrap in ../CMakeLists.txt.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
