@@ -1,9 +1,9 @@
 // Threads that may still be in a call when Python exits: the program's daemon threads, and ours.
 //
-// Before Python 3.14, and late releases of 3.13, such a thread is ended by unwinding when it asks
-// for the GIL, which any allocation may do through a finaliser. Destructors then free objects
-// without the GIL, and a `noexcept` function or a `catch (...)` aborts the process. Here the thread
-// sleeps until the process ends, as it does in later Pythons.
+// Up to the early releases of Python 3.13, such a thread is ended by unwinding when it asks for the
+// GIL, which any allocation may do through a finaliser. Destructors then free objects without the
+// GIL, and a `noexcept` function or a `catch (...)` aborts the process. Here the thread sleeps
+// until the process ends, as it does in later Pythons.
 #pragma once
 
 #include "bindings.hpp"
