@@ -246,8 +246,10 @@ TEST_F(LateRanks, OneThatCatchesUpFindsNoSpikeThatTheOthersDoNot) {
     }
     for (int i = 0; i < 5; ++i) {
       window(2, 20);
-      if (rank == 2 && i == 0) job.await_polls(0);
-      if (rank == 2 && i == 0) job.await_polls(1);
+      if (rank != 2 || i > 0) continue;
+      job.await_polls(0);
+      job.await_polls(1);
+      until([&] { return job.epoch_of(rank) == 1; });  // Or it might run past the others, alone.
     }
     if (rank != 2) {
       ran_ahead.count_down();
