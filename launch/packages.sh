@@ -14,7 +14,7 @@ python_packages=(python3-dev python3-venv libsimdjson-dev)
 demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev zlib1g-dev
   dataset-fashion-mnist)
 # shellcheck disable=SC2034  # For the scripts that source this one.
-test_packages=("${demo_packages[@]}" "${python_packages[@]}" git ccache mold patchelf libgtest-dev
+test_packages=("${demo_packages[@]}" "${python_packages[@]}" git ccache patchelf libgtest-dev
   libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
   util-linux mount hostname)
 # shellcheck disable=SC2034

@@ -64,10 +64,6 @@ if [[ $preset == test ]]; then install_data || true; fi
 use_compiler_cache "$root"
 settings=(-DPython_EXECUTABLE="$venv/bin/python")
 if command -v ccache >/dev/null; then settings+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER"=ccache"); fi
-# Debian's mold may begin RELRO on a page that is not mapped, and such a program cannot be loaded.
-if command -v mold >/dev/null; then
-  settings+=("-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -Wl,-z,norelro")
-fi
 
 cd "$root"
 # Configuring takes seconds, so the quick build does it only when its settings have changed.
