@@ -27,12 +27,6 @@ if(RANKMETER_TORCH)
 endif()
 install(DIRECTORY include/rankmeter TYPE INCLUDE)
 
-# The generated code suits one version of protobuf, which the library's real name holds.
-file(REAL_PATH ${RANKMETER_PROTOBUF_LIBRARY} protobuf_library)
-cmake_path(GET protobuf_library FILENAME protobuf_name)
-cmake_path(GET protobuf_library PARENT_PATH protobuf_dir)
-install(FILES cmake/Protobuf.cmake DESTINATION ${package_dir})
-
 configure_file(cmake/rankmeter-config.cmake.in rankmeter-config.cmake @ONLY)
 write_basic_package_version_file(rankmeter-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/rankmeter-config.cmake

@@ -9,7 +9,7 @@ toolchain=$cache/conda
 
 # Debian 12's packages.
 library_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libpng-dev
-  libprotobuf-dev protobuf-compiler)
+  libprotobuf-dev)
 python_packages=(python3-dev python3-venv libsimdjson-dev)
 demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev zlib1g-dev
   dataset-fashion-mnist)

@@ -23,7 +23,7 @@ target_compile_options(rankmeter_bindings PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-
 set_source_files_properties(src/module.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANKMETER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rankmeter_bindings PUBLIC nanobind-static
-                      PRIVATE rankmeter_reading fmt::fmt ${CMAKE_DL_LIBS})
+                      PRIVATE rankmeter_reading rankmeter.fmt ${CMAKE_DL_LIBS})
 # For src/daemon_threads.cpp.
 target_link_options(rankmeter_bindings INTERFACE LINKER:--wrap=__gxx_personality_v0)
 set(RANKMETER_EXTENSION_SUFFIX ${NB_SUFFIX} CACHE INTERNAL "")

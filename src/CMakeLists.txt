@@ -1,6 +1,6 @@
 # The folders, in the order in which a value moves through them. Each may include only those that it
 # USES, and the public headers. docs/architecture.md says what each is for.
-set(common fmt::fmt Threads::Threads)
+set(common rankmeter.fmt Threads::Threads)
 
 add_library(rankmeter.kernels.common INTERFACE)  # kernels/common is all headers.
 rankmeter_folder(kernels/cpu   USES kernels/common LIBRARIES hwy::hwy)
@@ -21,7 +21,7 @@ rankmeter_folder(src/progress  USES src/base src/meters LIBRARIES ${common})
 rankmeter_folder(src/delivery  USES src/base kernels/cpu src/meters src/window src/incidents
                                LIBRARIES ${common})
 rankmeter_folder(src/sinks     USES src/base src/meters src/model src/delivery
-                               LIBRARIES spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
+                               LIBRARIES rankmeter.spdlog rankmeter.protobuf PNG::PNG)
 rankmeter_folder(src/presets   USES src/base src/meters src/model src/window src/progress src/sinks
                                LIBRARIES ${common})
 rankmeter_folder(src/summaries USES src/base kernels/common kernels/cpu src/meters src/comm
@@ -54,12 +54,11 @@ target_include_directories(rankmeter.sinks SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY
 set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                                    VISIBILITY_INLINES_HIDDEN ON)
 
-# The libraries that are installed.
-rankmeter_archive(rankmeter_core LIBRARIES ${common} hwy::hwy ${CMAKE_DL_LIBS}
+# The libraries that are installed. The static ones are those of release 1.0.
+rankmeter_archive(rankmeter_core LIBRARIES Threads::Threads hwy::hwy ${CMAKE_DL_LIBS}
                   FOLDERS kernels.cpu base meters model comm outages window incidents progress
                           delivery)
-rankmeter_archive(rankmeter_sinks FOLDERS sinks presets summaries
-                  LIBRARIES rankmeter_core spdlog::spdlog PNG::PNG protobuf::libprotobuf-lite)
+rankmeter_archive(rankmeter_sinks FOLDERS sinks presets summaries LIBRARIES rankmeter_core PNG::PNG)
 rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
                   LIBRARIES rankmeter_core ${cuda_libraries})
 rankmeter_archive(rankmeter FOLDERS runtime LIBRARIES rankmeter_cuda rankmeter_sinks rankmeter_core)
@@ -94,6 +93,5 @@ if(RANKMETER_TORCH)
   endif()
   rankmeter_archive(rankmeter_torch FOLDERS comm.c10d torch)
   target_link_libraries(rankmeter_torch PUBLIC rankmeter LibTorch::LibTorch)
-  rankmeter_keep_protobuf_private(rankmeter_torch)
   add_library(rankmeter::torch ALIAS rankmeter_torch)
 endif()

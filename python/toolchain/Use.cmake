@@ -40,7 +40,8 @@ endforeach()
 # A loaded module or an active conda environment sets these for other compilers and libraries.
 set(without env)
 foreach(name CXXFLAGS CUDAFLAGS LDFLAGS CUDAHOSTCXX NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS CPATH
-             CPLUS_INCLUDE_PATH LIBRARY_PATH GCC_EXEC_PREFIX PNG_ROOT Protobuf_ROOT ZLIB_ROOT)
+             CPLUS_INCLUDE_PATH LIBRARY_PATH GCC_EXEC_PREFIX PNG_ROOT Protobuf_ROOT ZLIB_ROOT absl_ROOT
+             fmt_ROOT spdlog_ROOT)
   unset(ENV{${name}})
   string(APPEND without " -u ${name}")
 endforeach()
@@ -57,8 +58,6 @@ set(CMAKE_CUDA_COMPILER ${folder}/bin/nvcc)
 set(CUDAToolkit_ROOT ${folder})
 list(PREPEND CMAKE_PREFIX_PATH ${folder})
 
-# conda-forge's compiled spdlog needs a new libstdc++, so only its headers are used.
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-USPDLOG_COMPILED_LIB>)
 # libgcc_s stays the system's, since a process must have one unwinder.
 add_link_options(-static-libstdc++ LINKER:--as-needed)
 # With a static libstdc++, link-time optimisation would undo the --wrap in ../CMakeLists.txt.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lief import ELF
 
-CARRIED = "libprotobuf-lite", "libfmt", "libhwy", "libsimdjson", "libpng"
+CARRIED = "libhwy", "libsimdjson", "libpng"
 PREFIX = "rankmeter_"
 FOLDER = "_libraries"
 SHN_UNDEF, SHN_ABS = 0, 0xFFF1

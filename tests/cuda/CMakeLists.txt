@@ -12,12 +12,12 @@ if(NOT RANKMETER_WITH_CUDA)
   rankmeter_configure(${host_side})
   rankmeter_precompile(${host_side})
   target_include_directories(${host_side} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(${host_side} PRIVATE fmt::fmt)
+  target_link_libraries(${host_side} PRIVATE rankmeter.fmt)
 endif()
 rankmeter_library(rankmeter_emulated $<TARGET_OBJECTS:rankmeter.runtime>
                   $<TARGET_OBJECTS:${host_side}>)
 rankmeter_emulated_sources(rankmeter_emulated ${RANKMETER_CUDA_KERNELS})
-target_link_libraries(rankmeter_emulated PRIVATE rankmeter_sinks rankmeter_core fmt::fmt)
+target_link_libraries(rankmeter_emulated PRIVATE rankmeter_sinks rankmeter_core rankmeter.fmt)
 
 # In place of rankmeter::mpi.
 rankmeter_archive(rankmeter_emulated_mpi FOLDERS comm.mpi)

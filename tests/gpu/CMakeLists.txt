@@ -17,7 +17,7 @@ rankmeter_test_program(gpu_sample_emulated SOURCES sample_test.cpp
                        LIBRARIES rankmeter_emulator GTest::gtest_main MPI::MPI_CXX)
 rankmeter_test_program(gpu_benchmarks_emulated
                        SOURCES ${rankmeter_SOURCE_DIR}/benchmarks/gpu/main.cpp without_cub.cpp
-                       LIBRARIES rankmeter_emulated_mpi rankmeter_core fmt::fmt)
+                       LIBRARIES rankmeter_emulated_mpi rankmeter_core rankmeter.fmt)
 rankmeter_emulated_sources(gpu_benchmarks_emulated ${rankmeter_SOURCE_DIR}/benchmarks/gpu/workload.cu)
 rankmeter_pytest(gpu.suite test_suite.py)
 

@@ -1,1 +1,1 @@
-rankmeter_unit_tests(LIBRARIES rankmeter_reading fmt::fmt)
+rankmeter_unit_tests(LIBRARIES rankmeter_reading rankmeter.fmt)

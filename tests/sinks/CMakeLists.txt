@@ -1,4 +1,4 @@
-rankmeter_unit_tests(LIBRARIES rankmeter_sinks rankmeter_core)
+rankmeter_unit_tests(LIBRARIES rankmeter_sinks rankmeter_core rankmeter.fmt)
 
 rankmeter_test_program(scripted_trainer SOURCES scripted_trainer.cpp LIBRARIES rankmeter)
 rankmeter_test_program(killed_trainer SOURCES killed_trainer.cpp LIBRARIES rankmeter)

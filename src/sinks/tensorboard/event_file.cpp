@@ -10,12 +10,11 @@
 #include <charconv>
 #include <climits>
 #include <cstdint>
-#include <tuple>
 #include <utility>
 
 #include "base/clock.hpp"
-#include "event.pb.h"
 #include "sinks/tensorboard/crc32c.hpp"
+#include "sinks/tensorboard/event.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -45,11 +44,10 @@ void frame(std::string_view payload, Take take) {
 using Pieces = std::initializer_list<std::string_view>;
 
 std::string first_record(Purge purge) {
-  proto::Event event;
-  event.set_wall_time(seconds_since_1970());
-  event.set_file_version(purge == Purge::by_tag ? "brain.Event:1" : "brain.Event:2");
+  const Message event = Event::file_version(
+      seconds_since_1970(), purge == Purge::by_tag ? "brain.Event:1" : "brain.Event:2");
   std::string record;
-  frame(event.SerializeAsString(), [&](Pieces pieces) {
+  frame(event.bytes(), [&](Pieces pieces) {
     for (const std::string_view piece : pieces) record += piece;
   });
   return record;
@@ -85,13 +83,7 @@ EventFile::EventFile(std::shared_ptr<Folder> folder, EventFileStyle style)
   start();
 }
 
-void EventFile::add(const proto::Event& event, Size size) {
-  // Only an event over 2 GB fails, and it leaves the payload empty.
-  std::ignore = event.SerializeToString(&payload_);
-  add_encoded(payload_, size);
-}
-
-void EventFile::add_encoded(std::string_view event, Size size) {
+void EventFile::add(std::string_view event, Size size) {
   frame(event, [&](Pieces pieces) { add_record(pieces, size); });
 }
 

@@ -8,10 +8,6 @@
 
 #include "sinks/files/record_file.hpp"
 
-namespace rankmeter::proto {
-class Event;
-}
-
 namespace rankmeter::detail {
 
 /// TensorBoard reads every file with such a name.
@@ -40,9 +36,8 @@ class EventFile final : public RecordFile {
 
   [[nodiscard]] Purge purge() const { return style_.purge; }
 
-  void add(const proto::Event& event, Size size = Size::small);
-  /// The same for one that has been serialised.
-  void add_encoded(std::string_view event, Size size);
+  /// `event` is encoded.
+  void add(std::string_view event, Size size = Size::small);
 
  private:
   std::string next_file(Ending ending) override;
@@ -50,8 +45,7 @@ class EventFile final : public RecordFile {
 
   EventFileStyle style_;
   std::string name_;
-  bool begun_ = false;   ///< Whether that file has its first record.
-  std::string payload_;  ///< Kept for its capacity.
+  bool begun_ = false;  ///< Whether that file has its first record.
 };
 
 }  // namespace rankmeter::detail

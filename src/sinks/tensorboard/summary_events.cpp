@@ -2,53 +2,34 @@
 
 #include <limits>
 
-#include "event.pb.h"
-
 namespace rankmeter::detail {
-namespace {
 
 static_assert(std::numeric_limits<float>::is_iec559, "a value beyond float32 becomes an infinity");
 
-proto::Tensor& make_tensor(proto::Summary::Value& value, const char* plugin,
-                           proto::Tensor::Type dtype) {
-  value.mutable_metadata()->mutable_plugin_data()->set_plugin_name(plugin);
-  value.mutable_tensor()->set_dtype(dtype);
-  return *value.mutable_tensor();
-}
-
-}  // namespace
-
 void SummaryEvents::write_scalar(std::string_view tag, std::int64_t step, double time, double value,
                                  ScalarStyle style) {
-  proto::Event& event = begin_event(step, time);
-  proto::Summary::Value& out = *event.mutable_summary()->add_value();
-  out.mutable_tag()->assign(tag);
+  Event& event = begin_event(step, time);
   switch (style) {
     case ScalarStyle::simple:
-      out.set_simple_value(static_cast<float>(value));
+      event.add_scalar(tag, static_cast<float>(value));
       break;
     case ScalarStyle::float_tensor:
-      make_tensor(out, "scalars", proto::Tensor::FLOAT).add_float_val(static_cast<float>(value));
+      event.add_tensor(tag, static_cast<float>(value));
       break;
     case ScalarStyle::double_tensor:
-      make_tensor(out, "scalars", proto::Tensor::DOUBLE).add_double_val(value);
+      event.add_tensor(tag, value);
       break;
   }
-  file().add(event);
+  end_event();
 }
 
 void SummaryEvents::write_encoded(std::string_view event) {
-  file().add_encoded(event, EventFile::Size::bulky);
+  file().add(event, EventFile::Size::bulky);
 }
 
 void SummaryEvents::on_text(const Text& text) {
-  proto::Event& event = begin_event(text.step, text.time);
-  proto::Summary::Value& out = *event.mutable_summary()->add_value();
-  out.set_tag(text.name);
-  proto::Tensor& tensor = make_tensor(out, "text", proto::Tensor::STRING);
-  tensor.mutable_shape()->add_dimension()->set_size(1);
-  tensor.add_string_val(text.text);
-  file().add(event);
+  begin_event(text.step, text.time).add_text(text.name, text.text, Event::TextShape::vector);
+  end_event();
 }
 
 }  // namespace rankmeter::detail

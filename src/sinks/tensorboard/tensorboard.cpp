@@ -10,9 +10,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
-#include "event.pb.h"
 #include "meters/kinds.hpp"
-#include "sinks/tensorboard/png.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -43,32 +41,8 @@ bool fits_float32(double value) {
          (static_cast<float>(value) != 0 || value == 0);
 }
 
-proto::Summary::Value& add_value(proto::Event& event, std::string_view tag) {
-  proto::Summary::Value& value = *event.mutable_summary()->add_value();
-  value.mutable_tag()->assign(tag);
-  return value;
-}
-
 /// A line of an indented code block, in which Markdown and HTML mean nothing.
 std::string literal_line(std::string_view text) { return fmt::format("    {}\n", printable(text)); }
-
-/// Numbers that a double cannot hold, or that TensorBoard's JSON cannot, go as text.
-struct HParamSetter {
-  proto::HParamsContent::Value& out;
-
-  void operator()(bool flag) const { out.set_flag(flag); }
-  void operator()(const std::string& text) const {
-    out.set_text(is_utf8(text) ? text : printable(text));
-  }
-  void operator()(double number) const {
-    std::isfinite(number) ? out.set_number(number) : out.set_text(fmt::to_string(number));
-  }
-  void operator()(std::int64_t number) const {
-    constexpr std::int64_t exact = std::int64_t{1} << std::numeric_limits<double>::digits;
-    -exact <= number&& number <= exact ? out.set_number(static_cast<double>(number))
-                                       : out.set_text(fmt::to_string(number));
-  }
-};
 
 }  // namespace
 
@@ -76,39 +50,31 @@ TensorBoardSink::TensorBoardSink(std::shared_ptr<Folder> folder, const Options& 
                                  EventFileStyle style)
     : folder_(std::move(folder)),
       spread_(options.spread),
-      file_(folder_, for_resume(std::move(style), *folder_, options)),
-      event_(std::make_unique<proto::Event>()) {
+      file_(folder_, for_resume(std::move(style), *folder_, options)) {
   if (options.resume_step.value_or(last_step) == last_step || file_.purge() == Purge::by_tag)
     return;
   // START makes the Python reader purge from its step on, but it ignores a run's first.
-  begin_event(*options.resume_step + 1, seconds_since_1970());
-  event_->mutable_session_log()->set_status(proto::SessionLog::START);
-  file_.add(*event_);
-  file_.add(*event_);
+  const Message start = Event::session_start(*options.resume_step + 1, seconds_since_1970());
+  file_.add(start.bytes());
+  file_.add(start.bytes());
   file_.flush();
 }
 
-TensorBoardSink::~TensorBoardSink() = default;
-
-proto::Event& TensorBoardSink::begin_event(std::int64_t step, double time) {
-  event_->Clear();
-  event_->set_wall_time(time);
-  event_->set_step(step);
-  return *event_;
+Event& TensorBoardSink::begin_event(std::int64_t step, double time) {
+  event_.begin(step, time);
+  return event_;
 }
 
-void TensorBoardSink::end_event() {
-  if (event_->has_summary()) file_.add(*event_);
+void TensorBoardSink::end_event(EventFile::Size size) {
+  if (!event_.empty()) file_.add(event_.encode(), size);
 }
 
 /// Any step goes back from that of this event, which holds no value.
 void TensorBoardSink::purge_next_tags() {
   if (file_.purge() != Purge::by_tag) return;
-  proto::Event event;
-  event.set_wall_time(event_->wall_time());
-  event.set_step(last_step);
-  event.mutable_summary();
-  file_.add(event);
+  Event event;
+  event.begin(last_step, event_.time());
+  file_.add(event.encode());
 }
 
 /// TensorBoard shows one sort of data under a tag, and fails on a mixture.
@@ -131,14 +97,14 @@ std::string_view TensorBoardSink::tag_for(std::string_view name, std::string_vie
 
 void TensorBoardSink::add_scalar(std::string_view name, double value) {
   if (fits_float32(value)) {
-    add_value(*event_, tag_for(name, "scalar")).set_simple_value(static_cast<float>(value));
+    event_.add_scalar(tag_for(name, "scalar"), static_cast<float>(value));
   } else if (!std::isnan(value)) {
     ++folder_->diagnostics().dropped;
     folder_->diagnostics().warn_once(
         "tensorboard range",
         fmt::format("{} is {} at step {}, outside the range of TensorBoard's float32. Such values "
                     "get no point there; metrics.jsonl keeps them",
-                    name, value, event_->step()));
+                    name, value, event_.step()));
   }
 }
 
@@ -180,9 +146,9 @@ void TensorBoardSink::on_stored(const StoredReport& stored) {
 }
 
 void TensorBoardSink::write_points(const StoredReport& stored) {
-  event_->Clear();
+  begin_event(0, 0);
   for (const auto& [name, point] : in_order_of_steps(stored.points)) {
-    if (!event_->has_summary() || event_->step() != point->step) {
+    if (event_.empty() || event_.step() != point->step) {
       end_event();
       begin_event(point->step, point->time);
     }
@@ -224,37 +190,20 @@ void TensorBoardSink::on_scalar(const Scalar& scalar) {
 void TensorBoardSink::on_histogram(const Histogram& histogram) {
   if (histogram.count == 0) return;
   begin_event(histogram.step, histogram.time);
-  proto::Histogram& out =
-      *add_value(*event_, tag_for(histogram.name, "histogram")).mutable_histogram();
-  out.set_min(histogram.min);
-  out.set_max(histogram.max);
-  out.set_num(static_cast<double>(histogram.count));
-  out.set_sum(histogram.sum);
-  out.set_sum_squares(histogram.sum_squares);
-  // The format has right edges only: an empty first bucket carries the leftmost edge.
-  out.mutable_bucket_limit()->Add(histogram.edges.begin(), histogram.edges.end());
-  out.add_bucket(0);
-  for (const std::int64_t count : histogram.counts) out.add_bucket(static_cast<double>(count));
-  file_.add(*event_, EventFile::Size::bulky);
+  event_.add_histogram(tag_for(histogram.name, "histogram"), histogram);
+  end_event(EventFile::Size::bulky);
 }
 
 void TensorBoardSink::on_image(const Image& image) {
   begin_event(image.step, image.time);
-  proto::Image& out = *add_value(*event_, tag_for(image.name, "image")).mutable_image();
-  out.set_height(image.height);
-  out.set_width(image.width);
-  out.set_channels(image.channels);
-  out.set_png(encode_png(image));
-  file_.add(*event_, EventFile::Size::bulky);
+  event_.add_image(tag_for(image.name, "image"), image);
+  end_event(EventFile::Size::bulky);
 }
 
 void TensorBoardSink::on_text(const Text& text) {
   begin_event(text.step, text.time);
-  proto::Summary::Value& value = add_value(*event_, tag_for(text.name, "text"));
-  value.mutable_metadata()->mutable_plugin_data()->set_plugin_name("text");
-  value.mutable_tensor()->set_dtype(proto::Tensor::STRING);
-  value.mutable_tensor()->add_string_val(text.text);
-  file_.add(*event_);
+  event_.add_text(tag_for(text.name, "text"), text.text);
+  end_event();
 }
 
 void TensorBoardSink::on_alerts(const std::vector<Alert>& alerts) {
@@ -310,21 +259,8 @@ void TensorBoardSink::on_hparams(const HParams& values) {
 
 void TensorBoardSink::write_hparams() {
   if (hparams_.empty() || std::exchange(hparams_written_, true)) return;
-  begin_event(0, seconds_since_1970());
-  proto::HParamsContent content;
-  content.mutable_session_start()->set_start_time(event_->wall_time());
-  for (const auto& [name, value] : hparams_) {
-    proto::HParamsContent::Entry& entry = *content.mutable_session_start()->add_hparams();
-    entry.set_name(name);
-    std::visit(HParamSetter{*entry.mutable_value()}, value);
-  }
-  // With no `_hparams_/experiment` beside it, TensorBoard offers every scalar as a metric.
-  proto::Summary::Value& value = add_value(*event_, "_hparams_/session_start_info");
-  value.mutable_metadata()->mutable_plugin_data()->set_plugin_name("hparams");
-  value.mutable_metadata()->mutable_plugin_data()->set_content(content.SerializeAsString());
-  value.mutable_tensor()->set_dtype(proto::Tensor::FLOAT);  // The readers skip an empty value.
-  value.mutable_tensor()->add_float_val(0);
-  file_.add(*event_);
+  begin_event(0, seconds_since_1970()).add_hparams(hparams_);
+  end_event();
 }
 
 /// In an outage, the event file gives the warning and asks for another sync.

@@ -12,6 +12,7 @@
 
 #include "delivery/built_in_sink.hpp"
 #include "rankmeter/options.hpp"
+#include "sinks/tensorboard/event.hpp"
 #include "sinks/tensorboard/event_file.hpp"
 
 namespace rankmeter::detail {
@@ -28,7 +29,6 @@ class TensorBoardSink : public BuiltInSink {
   /// Heeds `resume_step` and `spread`. Throws `std::system_error` if the file cannot be written.
   TensorBoardSink(std::shared_ptr<Folder> folder, const Options& options,
                   EventFileStyle style = {});
-  ~TensorBoardSink() override;
 
   /// Writes one event. A NaN gets no point; nor does a value that float32 would turn into an
   /// infinity or a zero, which is warned of and counted.
@@ -53,7 +53,9 @@ class TensorBoardSink : public BuiltInSink {
 
  protected:
   /// Empties `event_` for a summary at that step, and returns it.
-  proto::Event& begin_event(std::int64_t step, double time);
+  Event& begin_event(std::int64_t step, double time);
+  /// Writes `event_`, unless it has no value.
+  void end_event(EventFile::Size size = EventFile::Size::small);
   EventFile& file() { return file_; }
   /// The tag under which that sort of data is shown. It is valid until the next call.
   virtual std::string_view tag_for(std::string_view name, std::string_view sort);
@@ -82,7 +84,6 @@ class TensorBoardSink : public BuiltInSink {
   void add_speed_and_memory(const Report& report);
   void add_unless_meter(const Report& report, std::string_view tag, std::optional<double> value);
   void write_points(const StoredReport& stored);
-  void end_event();
   /// In a resume by tag, makes the next event replace its tags' old points from its step on.
   void purge_next_tags();
   void post(Notice& notice, std::int64_t step, std::string_view lines);
@@ -93,7 +94,7 @@ class TensorBoardSink : public BuiltInSink {
   std::shared_ptr<Folder> folder_;
   bool spread_;
   EventFile file_;
-  std::unique_ptr<proto::Event> event_;  ///< Reused, so that a report allocates nothing.
+  Event event_;
   /// What each name was first used for: "scalar", "histogram", "image" or "text".
   std::unordered_map<std::string, std::string_view, NameHash, std::equal_to<>> sorts_;
   std::string changed_tag_;

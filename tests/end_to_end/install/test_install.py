@@ -53,6 +53,11 @@ def build(base):
     return base / "build/test"
 
 
+def spdlog_include():
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return re.search(r"^RANKMETER_spdlog_INCLUDE:PATH=(.*)$", cache, re.MULTILINE)[1]
+
+
 def check_job(launcher, program):
     with tempfile.TemporaryDirectory() as folder:
         run(launcher, program, cwd=folder)
@@ -105,7 +110,7 @@ def test_without_mpi_or_nvcc_it_installs_and_runs_under_torchrun(outside):
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
-        (["-DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON"], "apt install libspdlog-dev"),
+        ([f"-DCMAKE_IGNORE_PATH={spdlog_include()}"], "apt install libspdlog-dev"),
         (["-DRANKMETER_MPI=ON"], "apt install libopenmpi-dev"),
         (["-DRANKMETER_CUDA=ON"], "nvcc"),
         (["-DRANKMETER_TORCH=ON", "-DLibTorch_ROOT=nowhere"], "set LibTorch_ROOT"),
