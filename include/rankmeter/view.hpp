@@ -35,6 +35,8 @@ struct View {
   std::shared_ptr<const void> owner{};           ///< Optional: keeps a temporary alive.
   /// Optional: the CUDA device that holds the elements. It is trusted, and saves a query of `data`.
   std::optional<int> device{};
+  /// Optional: the memory that `data` lies in. `host_view` of a range sets it.
+  std::optional<std::span<const std::byte>> bounds{};
 
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const {
@@ -44,7 +46,8 @@ struct View {
   }
 
   /// The same memory in another shape, row-major unless strides are given. Past `max_dims`,
-  /// dimensions that are contiguous with each other are joined.
+  /// dimensions that are contiguous with each other are joined. A shape that reaches beyond
+  /// `bounds` throws `std::invalid_argument`.
   [[nodiscard]] View with_shape(std::span<const std::int64_t> new_shape,
                                 std::span<const std::int64_t> new_strides = {}) const;
   [[nodiscard]] View with_shape(std::initializer_list<std::int64_t> new_shape,
@@ -96,9 +99,26 @@ template <typename T>
 View host_view(const T* data, std::size_t count) {
   return host_view(data, detail::dtype_of<T>(), count);
 }
+
+namespace detail {
+template <typename T>
+View bounded_view(const T* data, std::size_t count) {
+  View view = host_view(data, count);
+  view.bounds = std::as_bytes(std::span(data, count));
+  return view;
+}
+}  // namespace detail
+
+/// All of a range, which must outlive the view. A temporary lasts for the call that it is given to.
 template <std::ranges::contiguous_range Range>
+View host_view(const Range& values RANKMETER_LIFETIME_BOUND) {
+  return detail::bounded_view(std::ranges::data(values), std::ranges::size(values));
+}
+/// The elements of a `std::span` and its like outlive it.
+template <std::ranges::contiguous_range Range>
+  requires std::ranges::borrowed_range<Range>
 View host_view(const Range& values) {
-  return host_view(std::ranges::data(values), std::ranges::size(values));
+  return detail::bounded_view(std::ranges::data(values), std::ranges::size(values));
 }
 
 /// `count` contiguous elements in device memory, which `stream` produces.
