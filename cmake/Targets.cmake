@@ -1,6 +1,21 @@
-# The settings that all of the project's own targets share. None of them reaches a user's target.
+# include/rankmeter/language.hpp refuses code whose strings or containers differ from the library's.
+get_directory_property(inherited_definitions COMPILE_DEFINITIONS)
+get_directory_property(inherited_options COMPILE_OPTIONS)
+string(TOUPPER "CMAKE_CXX_FLAGS_${CMAKE_BUILD_TYPE}" flags_of_build_type)
+set(inherited ${inherited_definitions} ${inherited_options} ${CMAKE_CXX_FLAGS}
+              ${${flags_of_build_type}})
+set(RANKMETER_ABI_DEFINITIONS "")
+if(inherited MATCHES "_GLIBCXX_USE_CXX11_ABI=0|RANKMETER_OLD_STRING_ABI")
+  list(APPEND RANKMETER_ABI_DEFINITIONS RANKMETER_OLD_STRING_ABI)
+endif()
+if(inherited MATCHES "_GLIBCXX_DEBUG")
+  list(APPEND RANKMETER_ABI_DEFINITIONS RANKMETER_DEBUG_CONTAINERS)
+endif()
+
+# The settings that all of the project's own targets share. Only the first two reach a user's target.
 function(rankmeter_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_definitions(${target} PUBLIC ${RANKMETER_ABI_DEFINITIONS})
   target_include_directories(${target} PRIVATE ${rankmeter_SOURCE_DIR} ${rankmeter_SOURCE_DIR}/src
                                                ${rankmeter_SOURCE_DIR}/include)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF)

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <cstdint>
 #include <functional>
 #include <future>
@@ -143,3 +146,5 @@ class Logger {
 };
 
 }  // namespace rankmeter
+
+#endif

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -78,3 +81,5 @@ class [[nodiscard]] Timer {
 };
 
 }  // namespace rankmeter
+
+#endif

@@ -1,6 +1,9 @@
 // Ranks from MPI. Link `rankmeter::mpi`.
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <mpi.h>
 
 #include <memory>
@@ -15,3 +18,5 @@ namespace rankmeter {
 std::shared_ptr<Communicator> mpi(MPI_Comm comm);
 
 }  // namespace rankmeter
+
+#endif

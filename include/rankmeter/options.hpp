@@ -1,5 +1,8 @@
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -75,3 +78,5 @@ struct Options {
 };
 
 }  // namespace rankmeter
+
+#endif

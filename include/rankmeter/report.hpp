@@ -1,6 +1,9 @@
 // What a flush yields.
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -118,3 +121,5 @@ class TimeoutError : public std::runtime_error {
 };
 
 }  // namespace rankmeter
+
+#endif

@@ -1,6 +1,9 @@
 // Where results go.
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -87,3 +90,5 @@ class Sink {
 };
 
 }  // namespace rankmeter
+
+#endif

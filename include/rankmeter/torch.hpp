@@ -5,6 +5,9 @@
 // complex and meta tensors throw `std::invalid_argument`, as do those whose storage was freed.
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
@@ -116,3 +119,5 @@ WeightStats weight_stats(const torch::nn::Module& layer);
 std::function<GpuMemory()> allocator_memory(std::optional<int> device = {});
 
 }  // namespace rankmeter
+
+#endif

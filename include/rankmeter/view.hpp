@@ -1,6 +1,9 @@
 // How numbers are handed over.
 #pragma once
 
+#include "rankmeter/language.hpp"
+#ifdef RANKMETER_LANGUAGE_FITS
+
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -17,6 +20,13 @@ struct __half;         // NOLINT(bugprone-reserved-identifier): CUDA's name
 struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier): CUDA's name
 struct __nv_fp8_e4m3;  // NOLINT(bugprone-reserved-identifier): CUDA's name
 struct __nv_fp8_e5m2;  // NOLINT(bugprone-reserved-identifier): CUDA's name
+
+// With it Clang warns of a view that outlives a temporary. GCC has no such attribute.
+#if __has_cpp_attribute(clang::lifetimebound)
+#define RANKMETER_LIFETIME_BOUND [[clang::lifetimebound]]
+#else
+#define RANKMETER_LIFETIME_BOUND
+#endif
 
 namespace rankmeter {
 
@@ -159,3 +169,5 @@ class Value {
 };
 
 }  // namespace rankmeter
+
+#endif
