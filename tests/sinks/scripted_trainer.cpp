@@ -97,6 +97,7 @@ class Trainer {
       if (option == "total_steps") options.total_steps = value;
       if (option == "resume_step") options.resume_step = value;
       if (option == "console") options.console = value != 0;
+      if (option == "jsonl") options.jsonl = value != 0;
       if (option == "spread") options.spread = value != 0;
       if (option == "mount") {
         storage_->mount =

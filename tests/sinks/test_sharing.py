@@ -59,6 +59,14 @@ def killed_at_the_end(dir, **options):
         raise KilledError
 
 
+def test_both_are_told_without_json_lines_too(tmp_path):
+    with Trainer(tmp_path, jsonl=False) as first, Trainer(tmp_path, jsonl=False) as second:
+        first.train(1, 2)
+        wait_for_events(tmp_path, "loss", (2, 2))
+    assert_told_of(first, second)
+    assert_told_of(second, first)
+
+
 @pytest.mark.parametrize("options", [{}, {"resume_step": 3}])
 def test_an_evaluator_hides_nothing_of_a_live_trainer_and_both_are_told(tmp_path, options):
     with Trainer(tmp_path) as trainer:

@@ -58,6 +58,14 @@ void Job::enter(Company company) {
   mark_ = storage_->hold(mark_of(name_));
   reach_ = storage_->lock_reach(folder_);
   for (const std::string& other : found_) meet(other);
+  look_around();
+}
+
+void Job::look_around() {
+  if (company_ == Company::expected) return;
+  for (const std::string& other : entered()) {
+    if (storage_->is_held(mark_of(other))) meet(other);
+  }
 }
 
 void Job::meet(std::string_view other) {
@@ -72,7 +80,7 @@ void Job::meet(std::string_view other) {
       "another job",
       fmt::format("another job, {}, also writes to {}. The lines of both are kept, but values of "
                   "the same name share a curve. Unless one job evaluates the other, give each a "
-                  "folder of its own",
+                  "folder of its own, as also each stage of a pipeline",
                   describe(other), printable(folder_.string())));
 }
 

@@ -28,6 +28,8 @@ class Job {
 
   /// Looks for live jobs, and lets later ones find this. Throws `std::system_error`.
   void enter(Company company = Company::warned_of);
+  /// Tells the user of a live job that has entered since, as one that started at the same moment.
+  void look_around();
   /// Another job is seen to write now. The user is told of the first.
   void meet(std::string_view other);
 

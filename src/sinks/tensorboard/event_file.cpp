@@ -97,6 +97,7 @@ std::string EventFile::next_file(Ending ending) {
     if (is_event_file(name)) last = std::max(last, name);
   }
   if (usable && (last == name_ || !last.starts_with(name_prefix))) return name_;
+  if (last != name_) folder().job().look_around();
   begun_ = false;
   return name_ = name_after(last) + style_.suffix;
 }
