@@ -15,7 +15,7 @@ extern "C" void write_scalars(const char* dir, int steps, int meters) {
     readings[i] = &(report.meters["train/meter_" + std::to_string(i)] = {.count = 1});
   }
   const auto diagnostics = std::make_shared<detail::Diagnostics>(
-      [](std::string_view message) { detail::print_warning(0, message); });
+      [](std::string_view message) { detail::print_warning("0", message); });
   const auto sink = std::dynamic_pointer_cast<detail::BuiltInSink>(
       detail::open_sinks({.dir = dir, .jsonl = false, .console = false}, diagnostics).at(0));
   for (report.step = 1; report.step <= steps; ++report.step) {

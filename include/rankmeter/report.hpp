@@ -58,6 +58,8 @@ struct Alert {
   std::string phase{};  ///< "input", "forward", "backward", "gradient" or "weight"; else empty.
   std::int64_t followed = 0;    ///< How many more of the model's meters went bad.
   bool rank_uncertain = false;  ///< A collective may have brought it from another rank.
+  /// `rank` in the whole job, of which the logger may span only a part; or -1 if it is not known.
+  int global_rank = -1;
 
   /// "meter train/loss contained a nan or inf: first at step 1207 on rank 5 (node12); …"
   [[nodiscard]] std::string message() const;
@@ -69,8 +71,9 @@ struct SlowRank {
   std::int64_t step = 0;  ///< The end of the first such window.
   int rank = 0;
   std::string host{};
-  double seconds = 0;  ///< Its mean time.
-  double ratio = 0;    ///< That, over the other ranks' mean.
+  double seconds = 0;    ///< Its mean time.
+  double ratio = 0;      ///< That, over the other ranks' mean.
+  int global_rank = -1;  ///< As in `Alert`.
 
   [[nodiscard]] std::string message() const;
 };

@@ -31,6 +31,7 @@ void bind_alerts(nb::module_& module) {
       .field("phase", &Alert::phase)
       .field("followed", &Alert::followed)
       .field("rank_uncertain", &Alert::rank_uncertain)
+      .field("global_rank", &Alert::global_rank)
       .def("message", &Alert::message)
       .def("__str__", &Alert::message);
 
@@ -41,6 +42,7 @@ void bind_alerts(nb::module_& module) {
       .field("host", &SlowRank::host)
       .field("seconds", &SlowRank::seconds)
       .field("ratio", &SlowRank::ratio)
+      .field("global_rank", &SlowRank::global_rank)
       .def("message", &SlowRank::message)
       .def("__str__", &SlowRank::message);
 }

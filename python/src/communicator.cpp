@@ -1,5 +1,6 @@
 #include "communicator.hpp"
 
+#include <nanobind/stl/optional.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -97,6 +98,7 @@ class LinkCommunicator final : public Communicator {
       : link_(share(link)),
         rank_(nb::cast<int>(link.attr("rank"))),
         size_(nb::cast<int>(link.attr("size"))),
+        global_rank_(nb::cast<std::optional<int>>(link.attr("global_rank"))),
         allows_threads_(nb::cast<bool>(link.attr("allows_threads"))) {}
 
   ~LinkCommunicator() override {
@@ -109,6 +111,7 @@ class LinkCommunicator final : public Communicator {
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
+  [[nodiscard]] std::optional<int> global_rank() const override { return global_rank_; }
   [[nodiscard]] bool allows_threads() const override { return allows_threads_; }
 
   void start(detail::Reduction operands) override {
@@ -182,6 +185,7 @@ class LinkCommunicator final : public Communicator {
   SharedObject link_;
   int rank_;
   int size_;
+  std::optional<int> global_rank_;
   bool allows_threads_;
   pid_t process_ = getpid();
   bool unfinished_ = false;

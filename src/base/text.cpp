@@ -76,4 +76,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string_view shortened(std::string_view text, std::size_t bytes) {
+  if (text.size() <= bytes) return text;
+  while (bytes > 0 && (static_cast<unsigned char>(text[bytes]) & 0xC0U) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
+
+std::string global_rank_suffix(int rank, int global_rank) {
+  return global_rank < 0 || global_rank == rank ? "" : fmt::format(", global rank {}", global_rank);
+}
+
 }  // namespace rankmeter::detail

@@ -17,4 +17,7 @@ void check_name(std::string_view name);
 /// For a terminal: control characters and invalid bytes become escapes such as `\x1b`.
 std::string printable(std::string_view text);
 
+/// ", global rank 3" for a logger's rank that has another number in the whole job; or nothing.
+std::string global_rank_suffix(int rank, int global_rank);
+
 }  // namespace rankmeter::detail

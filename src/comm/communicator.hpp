@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -36,6 +37,10 @@ class Communicator {
 
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
+  /// This rank's number in the whole job, if the transport knows it.
+  [[nodiscard]] virtual std::optional<int> global_rank() const { return {}; }
+  /// The CUDA device through which it reaches the other ranks, if it has no way over the host.
+  [[nodiscard]] virtual std::optional<int> device() const { return {}; }
   /// Whether a background thread may call it while the trainer communicates.
   [[nodiscard]] virtual bool allows_threads() const { return true; }
 

@@ -118,4 +118,11 @@ std::optional<Launch> find_launch() {
   return std::ranges::min(found, {}, distance).second;
 }
 
+int global_rank_of(const Communicator* communicator) {
+  if (communicator == nullptr) return 0;
+  if (const auto own = communicator->global_rank()) return *own;
+  const std::optional<Launch> launch = find_launch();
+  return launch && launch->size > communicator->size() ? launch->rank : communicator->rank();
+}
+
 }  // namespace rankmeter::detail

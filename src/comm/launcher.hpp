@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "comm/communicator.hpp"
+
 namespace rankmeter::detail {
 
 struct Launch {
@@ -15,5 +17,9 @@ struct Launch {
 
 /// The innermost launcher that started this process, if any did.
 std::optional<Launch> find_launch();
+
+/// This process's rank in the whole job: as its transport knows it, or else as the launcher does if
+/// that has started more ranks than the communicator spans. Null is a job of one process.
+int global_rank_of(const Communicator* communicator);
 
 }  // namespace rankmeter::detail

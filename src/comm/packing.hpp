@@ -23,7 +23,8 @@ auto members(T& value) {
   if constexpr (std::is_same_v<std::remove_const_t<T>, Alert>) {
     return std::tie(value.meter, value.step, value.rank, value.host, value.nan_count,
                     value.inf_count, value.ranks_affected, value.world_size, value.note,
-                    value.module, value.phase, value.followed, value.rank_uncertain);
+                    value.module, value.phase, value.followed, value.rank_uncertain,
+                    value.global_rank);
   } else if constexpr (std::is_same_v<std::remove_const_t<T>, Reduction>) {
     return std::tie(value.sums, value.maxima);
   } else {

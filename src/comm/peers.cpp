@@ -5,7 +5,9 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <utility>
 
+#include "comm/launcher.hpp"
 #include "kernels/common/row.hpp"
 
 namespace rankmeter::detail {
@@ -44,7 +46,8 @@ Peers::Peers(std::shared_ptr<Communicator> communicator, const WaitLimit& limit)
     : communicator_(std::move(communicator)),
       limit_(limit),
       rank_(communicator_ ? communicator_->rank() : 0),
-      size_(communicator_ ? communicator_->size() : 1) {}
+      size_(communicator_ ? communicator_->size() : 1),
+      global_rank_(global_rank_of(communicator_.get())) {}
 
 Reduction Peers::all_reduce(Reduction operands) {
   if (size_ == 1) return operands;

@@ -24,6 +24,9 @@ class Peers {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] int global_rank() const { return global_rank_; }
+  /// Null for one process, and after `release`.
+  [[nodiscard]] const Communicator* communicator() const { return communicator_.get(); }
 
   Reduction all_reduce(Reduction operands);
   /// The bytes of the lowest rank that gives any, or none.
@@ -50,6 +53,7 @@ class Peers {
   const WaitLimit& limit_;
   int rank_;
   int size_;
+  int global_rank_;
   std::atomic<bool> unfinished_ = false;
 };
 

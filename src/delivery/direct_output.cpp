@@ -64,7 +64,8 @@ void DirectOutput::send_scalar(Scalar scalar, std::optional<Moment> moment,
               .inf_count = is_nan ? 0 : 1,
               .ranks_affected = 1,
               .world_size = parts_.world_size,
-              .note = std::move(note)};
+              .note = std::move(note),
+              .global_rank = parts_.global_rank};
   moment ? sinks.send(std::move(alert), *moment) : sinks.send(std::vector{std::move(alert)});
 }
 

@@ -24,6 +24,7 @@ class DirectOutput {
   struct Parts {
     int rank;
     int world_size;
+    int global_rank;
     const Clock& clock;
     const WaitLimit& device_limit;
     SinkGroup& sinks;

@@ -22,7 +22,7 @@ void Detectors::examine(ReducedWindow& reduced, Peers& peers) {
   reduced.slow_ranks =
       slow_ranks_.examine(reduced.timings, reduced.report.step, reduced.compare_timers, peers);
   for (SlowRank& slow : reduced.slow_ranks) {
-    slow.host = job_.hosts.of(slow.rank);
+    job_.hosts.locate(slow);
     reduced.incidents.push_back(to_incident(slow));
     reduced.incidents.back().time = reduced.report.time;
   }

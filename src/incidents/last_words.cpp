@@ -139,7 +139,7 @@ void LastWords::speak(Seconds age) {
   std::vector<Word> words;
   const auto add_word = [&](Alert alert, Circumstances where) {
     alert.rank = parts_.rank;
-    alert.host = parts_.hosts.of(parts_.rank);
+    parts_.hosts.locate(alert);
     alert.ranks_affected = 1;
     alert.world_size = parts_.size;
     alert.note = std::move(where.note);

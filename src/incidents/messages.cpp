@@ -15,6 +15,13 @@ std::string describe(const std::vector<Alert>& alerts) {
   return alerts.size() == 1 ? first : fmt::format("{} (and {} more)", first, alerts.size() - 1);
 }
 
+/// "rank 5 (node12)", for an `Alert` or a `SlowRank`.
+template <typename Finding>
+std::string culprit_of(const Finding& finding) {
+  return fmt::format("rank {} ({}{})", finding.rank, detail::printable(finding.host),
+                     detail::global_rank_suffix(finding.rank, finding.global_rank));
+}
+
 std::string cause_of(const Alert& origin) {
   const std::string who =
       origin.module.empty() ? "the model's own code" : detail::printable(origin.module);
@@ -31,8 +38,8 @@ std::string cause_of(const Alert& origin) {
 
 std::string describe_origin(const Alert& origin) {
   std::string text =
-      fmt::format("first {} at step {} on rank {} ({}): {}", origin.nan_count > 0 ? "nan" : "inf",
-                  origin.step, origin.rank, detail::printable(origin.host), cause_of(origin));
+      fmt::format("first {} at step {} on {}: {}", origin.nan_count > 0 ? "nan" : "inf",
+                  origin.step, culprit_of(origin), cause_of(origin));
   if (origin.rank_uncertain) text += "; the rank is uncertain, as a collective may have spread it";
   if (origin.followed > 0) {
     text += fmt::format("; {} later meter{} followed", origin.followed,
@@ -46,16 +53,16 @@ std::string describe_origin(const Alert& origin) {
 std::string Alert::message() const {
   if (detail::is_origin(*this)) return describe_origin(*this);
   return fmt::format(
-      "meter {} contained a nan or inf: first at step {} on rank {} ({}); {} NaN, {} Inf, on {} of "
-      "{} rank{}{}",
-      detail::printable(meter), step, rank, detail::printable(host), nan_count, inf_count,
-      ranks_affected, world_size, world_size == 1 ? "" : "s", detail::note_suffix(note));
+      "meter {} contained a nan or inf: first at step {} on {}; {} NaN, {} Inf, on {} of {} "
+      "rank{}{}",
+      detail::printable(meter), step, culprit_of(*this), nan_count, inf_count, ranks_affected,
+      world_size, world_size == 1 ? "" : "s", detail::note_suffix(note));
 }
 
 std::string SlowRank::message() const {
   return fmt::format(
-      "rank {} ({}) is slow in {}: {:.3g} s, {:.1f} times the other ranks' mean, since step {}",
-      rank, detail::printable(host), detail::printable(meter), seconds, ratio, step);
+      "{} is slow in {}: {:.3g} s, {:.1f} times the other ranks' mean, since step {}",
+      culprit_of(*this), detail::printable(meter), seconds, ratio, step);
 }
 
 NonFiniteError::NonFiniteError(std::vector<Alert> alerts)

@@ -81,11 +81,11 @@ std::vector<Alert> find_origins(const std::map<std::string, NonFinite>& names, P
     alerts.push_back({.meter = name,
                       .step = static_cast<std::int64_t>(-steps.maxima[i]),
                       .rank = rank,
-                      .host = job.hosts.of(rank),
                       .nan_count = static_cast<std::int64_t>(found.nans),
                       .inf_count = static_cast<std::int64_t>(found.infs),
                       .ranks_affected = static_cast<int>(steps.sums[i]),
                       .world_size = job.size});
+    job.hosts.locate(alerts.back());
   }
   std::vector<Testimony> told;
   for (const std::string& bytes : peers.merge(own)) {

@@ -84,7 +84,7 @@ void StallWatch::tell(const Position& position, bool is_new_stall) {
   std::string last_resort = own;
   if (is_new_stall && position.frames.own != holding_the_gil) {  // Then no letter goes out.
     last_resort += fmt::format(". The primary, rank 0 ({}), is silent (stopped, dead or cut off)",
-                               parts_.hosts.of(0));
+                               parts_.hosts.describe(0));
   }
   parts_.post.send(Topic::position, PositionLetter{position, roll_call_}, {.text = last_resort});
 }

@@ -25,8 +25,8 @@ std::string name_ranks(std::span<const int> ranks, const Hosts& hosts) {
   for (std::size_t i = 0; i < shown; ++i) {
     const char* joint = i + 1 == ranks.size() ? " and" : ",";
     text += fmt::format("{} {}", i == 0 ? "" : joint, ranks[i]);
-    const std::string host = hosts.of(ranks[i]);
-    if (i + 1 == shown || hosts.of(ranks[i + 1]) != host) text += fmt::format(" ({})", host);
+    const std::string host = hosts.describe(ranks[i]);
+    if (i + 1 == shown || hosts.describe(ranks[i + 1]) != host) text += fmt::format(" ({})", host);
   }
   if (shown < ranks.size()) text += fmt::format(" and {} more", ranks.size() - shown);
   return text;

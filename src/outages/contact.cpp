@@ -164,7 +164,7 @@ void Contact::warn_of_loss(std::string_view reason) const {
   } else if (const int leaver = leaving_rank_.value_or(parts_.post.bulletin().leaver);
              leaver >= 0) {
     cause = fmt::format("Rank {} ({}) left without a call to close, by an exception or at exit",
-                        leaver, parts_.hosts.of(leaver));
+                        leaver, parts_.hosts.describe(leaver));
   }
   parts_.diagnostics.warn(fmt::format(
       "lost contact with the other ranks: at step {}, {}. {}. Until all ranks are back, {}",

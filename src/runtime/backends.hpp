@@ -28,8 +28,8 @@ struct Backends {
   DeviceBackend devices{};
   /// Collective. Has the exchange reduce through NCCL, or else returns why it cannot.
   std::function<std::optional<std::string>(Exchange&)> use_nccl{};
-  /// Prints one warning of that rank's.
-  std::function<void(int rank, std::string_view message)> print_warning{};
+  /// Prints one warning of that rank's, which is such as "1" or "1, global rank 3".
+  std::function<void(std::string_view rank, std::string_view message)> print_warning{};
   Clock clock{};
   /// Where that thread is in Python, if this is Python. It may wait.
   std::function<Frames(pthread_t)> frames_of{};

@@ -15,8 +15,9 @@ Outlets::Outlets(Parts parts, Seconds timeout)
       derivations_(sinks_, parts_.diagnostics),
       publisher_({parts_.peers.rank(), parts_.peers.size(), parts_.schedule, *sinks_, derivations_,
                   *parts_.diagnostics}),
-      direct_({parts_.peers.rank(), parts_.peers.size(), parts_.backends.clock, parts_.device_limit,
-               *sinks_, parts_.device, *parts_.diagnostics, parts_.trail}),
+      direct_({parts_.peers.rank(), parts_.peers.size(), parts_.peers.global_rank(),
+               parts_.backends.clock, parts_.device_limit, *sinks_, parts_.device,
+               *parts_.diagnostics, parts_.trail}),
       fullest_gpu_(parts_.peers.rank(), parts_.peers.size(), parts_.backends.devices,
                    parts_.device) {}
 

@@ -7,10 +7,20 @@
 #include <iterator>
 #include <utility>
 
+#include "base/text.hpp"
+#include "comm/launcher.hpp"
 #include "progress/peak_flops.hpp"
 #include "runtime/startup.hpp"
 
 namespace rankmeter::detail {
+namespace {
+
+std::string name_own_rank(const Communicator* communicator) {
+  const int rank = communicator != nullptr ? communicator->rank() : 0;
+  return std::to_string(rank) + global_rank_suffix(rank, global_rank_of(communicator));
+}
+
+}  // namespace
 
 Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& communicator,
                  Backends given)
@@ -19,14 +29,14 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
       total_steps(options.total_steps),
       threaded(!communicator || communicator->size() == 1 || communicator->allows_threads()),
       diagnostics(std::make_shared<Diagnostics>(
-          std::bind_front(backends.print_warning, communicator ? communicator->rank() : 0))),
+          std::bind_front(backends.print_warning, name_own_rank(communicator.get())))),
       trail(options.resume_step ? std::min(*options.resume_step, max_step) + 1
                                 : pacing.counting.first_step),
       life(*diagnostics, trail),
       peer_limit(options.timeout, backends.clock.peer_timeouts),
       device_limit(options.timeout),
       peers(communicator, peer_limit),
-      hosts(peers.rank()),
+      hosts(peers.rank(), peers.global_rank()),
       post(peers.rank(), threaded),
       reunion(post, peers.size()),
       deposits(post, peers.size(), *diagnostics),

@@ -72,7 +72,8 @@ std::shared_ptr<SummaryLog> SummaryLog::open(Setup setup) try {
   const Launch launch = find_launch().value_or(Launch());
   const int rank = is_group ? peers.rank() : launch.rank;
   if (!is_group && launch.size > 1) setup.place.company = Job::Company::expected;
-  const auto diagnostics = std::make_shared<Diagnostics>(std::bind_front(print_warning, rank));
+  const auto diagnostics =
+      std::make_shared<Diagnostics>(std::bind_front(print_warning, std::to_string(rank)));
   std::unique_ptr<RunFiles> files = open_files(setup.place, peers, diagnostics);
   std::shared_ptr<Averager> averager;
   if (is_group) {

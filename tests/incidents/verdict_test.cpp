@@ -19,7 +19,7 @@ class Verdicts : public ::testing::Test {
     }
   }
   [[nodiscard]] Incident verdict(int size = 0) const {
-    const detail::Hosts hosts(-1);
+    const detail::Hosts hosts(-1, -1);
     return judge(positions, std::max(size, static_cast<int>(positions.size())), 120, hosts)
         .incident;
   }

@@ -249,6 +249,8 @@ def test_a_signal_that_ends_a_wait_for_other_ranks_raises_its_own_exception(tmp_
                 while not self.answers:
                     signal.raise_signal(signal.SIGTERM)
                     yield
+                half = len(sums) // 2
+                sums[half:] = sums[:half]  # Asked where it is, the other rank says the same.
 
             def close(self):
                 pass

@@ -188,7 +188,7 @@ TEST(Terminal, AClosedPipeIsAnErrorAndNotASignal) {
 
 TEST(Warning, IsOneLineOnStandardErrorThatNamesTheRank) {
   ::testing::internal::CaptureStderr();
-  print_warning(3, "{} \x1b");
+  print_warning("3", "{} \x1b");
   EXPECT_EQ(::testing::internal::GetCapturedStderr(), "rankmeter warning (rank 3): {} \\x1b\n");
 }
 

@@ -93,8 +93,8 @@ TEST_F(UnreadPipe, AForkedChildWarnsWithoutWaitingAndItsExitWaitsForTheReader) {
   const pid_t child = ::fork();
   if (child == 0) {
     ::dup2(ends[1], STDERR_FILENO);
-    for (int i = 0; i < 500; ++i) print_warning(0, std::string(500, '.'));
-    print_warning(0, "last");
+    for (int i = 0; i < 500; ++i) print_warning("0", std::string(500, '.'));
+    print_warning("0", "last");
     std::exit(::write(done[1], "x", 1) == 1 ? 0 : 1);
   }
   ::close(std::exchange(ends[1], -1));

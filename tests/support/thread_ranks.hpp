@@ -21,7 +21,7 @@ class ThreadRanks : public ThreadNetwork {
     };
     backends.devices.open = [](auto) { return nullptr; };
     backends.devices.locate_memory = [](auto) { return detail::any_device; };
-    backends.print_warning = [this](int, std::string_view message) {
+    backends.print_warning = [this](auto, std::string_view message) {
       const std::scoped_lock lock(warnings_mutex_);
       warnings_.emplace_back(message);
     };

@@ -8,7 +8,7 @@ from typing import Any
 from .._core import Alert, Incident, SlowRank
 from .._reading.run import Row
 
-_INT32_MEMBERS = frozenset(("rank", "ranks", "ranks_affected", "world_size"))
+_INT32_MEMBERS = frozenset(("rank", "global_rank", "ranks", "ranks_affected", "world_size"))
 
 
 def alert_message(alert: Row) -> str:

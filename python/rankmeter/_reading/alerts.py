@@ -85,4 +85,5 @@ def _from_incident(line: Row) -> Row:
         "world_size": incident.get("world_size", 1),
         "note": incident["note"],
         **{key: incident[key] for key in _ORIGIN_FIELDS if "phase" in incident},
+        **({"global_rank": incident["global_rank"]} if "global_rank" in incident else {}),
     }

@@ -38,6 +38,8 @@ class Link(abc.ABC):
 
     rank: int
     size: int
+    global_rank: int | None = None
+    """This rank's number in the whole job. If it is None, the launcher is asked."""
     allows_threads = True
     """Whether a background thread may use it while the trainer communicates."""
     members: tuple[int, ...] | None = None

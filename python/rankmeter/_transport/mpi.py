@@ -18,6 +18,7 @@ class MpiLink(Link):
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
+        self.global_rank = MPI.COMM_WORLD.Get_rank()
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._parent = comm
         self._channel = Channel(self.rank, self.size)

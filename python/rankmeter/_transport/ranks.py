@@ -85,13 +85,18 @@ def _from_group(group: Any, timeout: float) -> Link:
     if isinstance(group, str):
         if group != "self":
             raise TypeError(f'the only string that group takes is "self", not {group!r}')
-        return SelfLink()
+        alone = SelfLink()
+        if torch_world() is not None:
+            alone.global_rank = _torch_distributed().get_rank()
+        return alone
     if dist := _torch_distributed():
         if isinstance(group, dist.ProcessGroup):
             from .tcp import TcpLink
 
             members = tuple(dist.get_process_group_ranks(group))
-            return TcpLink(members, dist.get_rank(group), timeout)
+            link = TcpLink(members, dist.get_rank(group), timeout)
+            link.global_rank = dist.get_rank()
+            return link
         if group is dist.GroupMember.NON_GROUP_MEMBER:
             raise ValueError("this rank is not in `group`; make the Logger on its members only")
     if (mpi := imported("mpi4py.MPI")) and isinstance(group, mpi.Comm):

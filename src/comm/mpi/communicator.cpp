@@ -87,10 +87,12 @@ class MpiCommunicator final : public Communicator {
     int level = MPI_THREAD_SINGLE;
     MPI_Query_thread(&level);
     allows_threads_ = level == MPI_THREAD_MULTIPLE;
+    MPI_Comm_rank(MPI_COMM_WORLD, &global_rank_);
   }
 
   [[nodiscard]] int rank() const override { return channel_->rank(); }
   [[nodiscard]] int size() const override { return channel_->size(); }
+  [[nodiscard]] std::optional<int> global_rank() const override { return global_rank_; }
   [[nodiscard]] bool allows_threads() const override { return allows_threads_; }
 
   void start(Reduction operands) override {
@@ -135,6 +137,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   std::shared_ptr<Channel> channel_;
+  int global_rank_ = 0;
   bool allows_threads_ = false;
   std::uint64_t epoch_ = 0;
   Collective collective_{*channel_};

@@ -73,7 +73,7 @@ std::optional<Alert> find_model_origin(const std::map<std::string, NonFinite>& m
   alert.rank_uncertain = (alert.phase == "gradient" && job.size > 1) ||
                          (witnesses.standing() > 1 && !was_given(alert));
   alert.rank = job.rank;
-  alert.host = job.hosts.of(job.rank);
+  job.hosts.locate(alert);
   alert.world_size = job.size;
   if (election.stands()) {
     alert.note = job.trail.of(own.stamp).note;

@@ -32,6 +32,7 @@ constexpr auto line_fields = std::to_array<Field>({
     {"meter", text},
     {"ranks_affected", integer},
     {"phase", text},
+    {"global_rank", integer},
     {"slow_rank", object},
     {"incident", object},
     {"hparams", object},
@@ -51,6 +52,7 @@ constexpr auto alert_fields = std::to_array<Field>({
     {"ranks_affected", integer, required},
     {"world_size", integer},
     {"note", text},
+    {"global_rank", integer},
 });
 // What only the alert of a watched model has.
 constexpr auto origin_fields = std::to_array<Field>({
@@ -65,6 +67,7 @@ constexpr auto slow_rank_fields = std::to_array<Field>({
     {"host", text, required},
     {"seconds", number_or_null},
     {"ratio", number_or_null},
+    {"global_rank", integer},
 });
 constexpr auto incident_fields = std::to_array<Field>({
     {"kind", text, required},

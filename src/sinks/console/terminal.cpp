@@ -75,7 +75,7 @@ void Terminal::finish(SteadyTime deadline) const {
 }
 
 // Forked children call this too, so it reads no time zone, as a logger would under a lock.
-void print_warning(int rank, std::string_view message) {
+void print_warning(std::string_view rank, std::string_view message) {
   LineWriter::of(STDERR_FILENO)
       ->write(fmt::format("rankmeter warning (rank {}): {}\n", rank, printable(message)));
 }

@@ -37,6 +37,6 @@ class Terminal {
 };
 
 /// One line on standard error, which is there on return unless the reader is behind. Thread-safe.
-void print_warning(int rank, std::string_view message);
+void print_warning(std::string_view rank, std::string_view message);
 
 }  // namespace rankmeter::detail

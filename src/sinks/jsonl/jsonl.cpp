@@ -81,7 +81,15 @@ void add_progress(JsonLine& line, const Progress& progress,
   line.close();
 }
 
+/// For an `Alert` or a `SlowRank`, whose rank has another number in the whole job.
+template <typename Finding>
+JsonLine& add_global_rank(JsonLine& line, const Finding& finding) {
+  const bool differs = finding.global_rank >= 0 && finding.global_rank != finding.rank;
+  return differs ? line.add("global_rank", finding.global_rank) : line;
+}
+
 JsonLine& add_counts(JsonLine& line, const Alert& alert) {
+  add_global_rank(line, alert);
   if (!alert.phase.empty()) {
     line.add("module", alert.module)
         .add("phase", alert.phase)
@@ -185,14 +193,14 @@ void JsonlSink::on_alert_at(const Alert& alert, const Moment& moment) {
 }
 
 void JsonlSink::on_slow_rank(const SlowRank& slow) {
-  add_metrics(line_at(slow.step)
-                  .open("slow_rank")
-                  .add("meter", slow.meter)
-                  .add("rank", slow.rank)
-                  .add("host", slow.host)
-                  .add("seconds", slow.seconds)
-                  .add("ratio", slow.ratio)
-                  .close());
+  JsonLine line = line_at(slow.step);
+  line.open("slow_rank")
+      .add("meter", slow.meter)
+      .add("rank", slow.rank)
+      .add("host", slow.host)
+      .add("seconds", slow.seconds)
+      .add("ratio", slow.ratio);
+  add_metrics(add_global_rank(line, slow).close());
 }
 
 void JsonlSink::on_incident(const Incident& incident) {

@@ -28,7 +28,7 @@ class Faults : public ::testing::Test {
 
   Logger open(Options options = {}, std::shared_ptr<Communicator> link = mpi(MPI_COMM_WORLD)) {
     detail::Backends backends = detail::default_backends();
-    backends.print_warning = [this](int /*rank*/, std::string_view text) {
+    backends.print_warning = [this](std::string_view /*rank*/, std::string_view text) {
       const std::lock_guard lock(mutex_);
       warnings_.emplace_back(text);
     };

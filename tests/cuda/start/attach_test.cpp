@@ -38,7 +38,7 @@ class Attach : public ::testing::Test {
 
   Logger open(Options options = {}) {
     detail::Backends backends = detail::default_backends();
-    backends.print_warning = [this](int, std::string_view text) { warnings.emplace_back(text); };
+    backends.print_warning = [this](auto, std::string_view text) { warnings.emplace_back(text); };
     options.console = false;
     return detail::Access::open(std::move(options), nullptr, std::move(backends));
   }

@@ -16,6 +16,9 @@ def check_a_sub_communicator_has_its_own_primary(rank, dir):
         assert (log.world_size, log.is_primary) == (2, rank >= 2)
         log.write("x", rank)
         assert log.flush(1).result()["x"].value == 1 + rank % 2
+        log.write("x", float("nan") if rank < 2 else 0)
+        (alert,) = log.flush(2).result().alerts
+        assert (alert.rank, alert.global_rank) == (1, rank % 2)
     with logger(group=MPI.COMM_SELF) as log:
         log.write("x", rank)
         assert log.flush(1).result()["x"].value == rank

@@ -43,9 +43,16 @@ def check_a_sub_group_leaves_the_trainers_groups_alone(rank, dir):
             assert (log.world_size, log.is_primary) == (2, rank == 1)
             log.write("x", rank)
             assert log.flush(1).result()["x"].value == 2
+            log.write("x", float("nan") if rank == 3 else 0)
+            (alert,) = log.flush(2).result().alerts
+            assert (alert.rank, alert.global_rank) == (1, 3)
+            assert f"on rank 1 ({alert.host}, global rank 3)" in str(alert)
     else:
         with pytest.raises(ValueError, match="not in `group`"):
             logger(dir, group=pair)
+    with logger(group="self") as log:
+        log.write("x", float("nan"))
+        assert log.flush(1).result().alerts[0].global_rank == rank
     dist.barrier(dist.new_group())
 
 
