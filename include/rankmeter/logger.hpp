@@ -17,7 +17,7 @@
 
 namespace rankmeter {
 
-/// The ranks of a job, from <rankmeter/mpi.hpp> or <rankmeter/torch.hpp>. It serves one logger.
+/// The ranks of a job, from `mpi`, `nccl` or `c10d`. It serves one logger.
 class Communicator;
 
 /// This process alone, whatever launched it. It is Python's `group="self"`.

@@ -1,5 +1,5 @@
 // The whole interface, with no CUDA, MPI, protobuf, spdlog or torch header behind it.
-// <rankmeter/mpi.hpp> and <rankmeter/torch.hpp> connect it to those.
+// <rankmeter/mpi.hpp>, <rankmeter/nccl.hpp> and <rankmeter/torch.hpp> connect it to those.
 #pragma once
 
 #include "rankmeter/logger.hpp"   // IWYU pragma: export

@@ -34,6 +34,7 @@ from ._reading.errors import FormatError
 from ._reading.history import read
 from ._reading.run import Run
 from ._sink import Sink
+from ._transport.nccl import nccl
 
 __version__ = _core.version
 
@@ -58,12 +59,13 @@ __all__ = [
     "SlowRank",
     "Text",
     "Timer",
+    "nccl",
     "read",
 ]
 
 _pickles.name_records_publicly(__name__, Alert, GpuMemory, Health, Histogram, Image, Incident)
 _pickles.name_records_publicly(__name__, Preset, Progress, Reading, Report, Scalar, SlowRank, Text)
-_pickles.name_publicly(__name__, Run, Sink, read)
+_pickles.name_publicly(__name__, Run, Sink, nccl, read)
 _pickles.name_publicly(__name__, FormatError)  # Here only for pickles; callers catch ValueError.
 _pickles.name_publicly(__name__, _load)
 _pickles.keep_old_module("rankmeter._read", Run, read)

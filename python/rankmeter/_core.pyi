@@ -10,6 +10,12 @@ from ._types import HParams, Kind, Stream, Value, Whole
 
 version: str
 
+@final
+class Communicator:
+    @property
+    def size(self) -> int: ...
+
+def nccl(comm: int, timeout: float, /) -> Communicator: ...
 def find_launch() -> tuple[str, int, int] | None: ...
 def print_line(descriptor: int, line: str, /) -> None: ...
 def resolve_folder(dir: str | PathLike[str], /) -> str: ...
@@ -428,7 +434,7 @@ class Logger:
     def __init__(
         self,
         options: dict[str, object],
-        link: Link | None,
+        link: Link | Communicator | None,
         selected_device: int | None,
         allocator_memory: Callable[[int], GpuMemory],
         /,

@@ -53,8 +53,8 @@ class Logger(_copies.Shared):
         spread: Draws each meter's minimum and maximum in TensorBoard, beside its mean.
         histograms_every: `histograms_due` holds when this divides the step.
         gpu_memory: An allocator's figures. By default torch's if it uses CUDA, else the driver's.
-        group: A torch process group or an mpi4py communicator. By default the whole job. With
-            "self" it is this process alone, whatever launched it.
+        group: A torch process group, an mpi4py communicator or the result of `rankmeter.nccl`. By
+            default the whole job. With "self" it is this process alone, whatever launched it.
         on_incident: Called on the primary, from a thread of its own. A burst is thinned out.
         stall_after: After so many seconds without a step or a write there is a stall. By default
             the larger of 120 and 10 usual steps, and `timeout` until the first step has ended.
@@ -355,7 +355,7 @@ class Logger(_copies.Shared):
     def _open(
         self, options: dict[str, object], group: object, timeout: float, selected: int | None
     ) -> _core.Logger:
-        link = find_link(group, timeout)
+        link = group if isinstance(group, _core.Communicator) else find_link(group, timeout)
         start = functools.partial(_core.Logger, options, link, selected, _cuda.allocator_memory)
         return _notebook.take_over(options["dir"], start) if link.size == 1 else start()
 

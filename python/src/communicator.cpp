@@ -10,6 +10,7 @@
 
 #include "comm/communicator.hpp"
 #include "interpreter.hpp"
+#include "rankmeter/nccl.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -88,6 +89,11 @@ class LinkMailbox final : public detail::Mailbox {
 
   SharedObject mailbox_;
   pid_t process_ = getpid();
+};
+
+/// A communicator that C++ has made, in place of a link.
+struct NativeRanks {
+  std::shared_ptr<Communicator> communicator;
 };
 
 /// Polls the link, so that no thread ever waits for a peer inside Python, where neither the
@@ -198,7 +204,22 @@ class LinkCommunicator final : public Communicator {
 
 std::shared_ptr<Communicator> to_communicator(nb::handle link) {
   if (link.is_none()) return nullptr;
+  if (nb::isinstance<NativeRanks>(link)) return nb::cast<NativeRanks&>(link).communicator;
   return std::make_shared<LinkCommunicator>(link);
+}
+
+void bind_communicators(nb::module_& module) {
+  nb::class_<NativeRanks>(module, "Communicator", "The ranks of a job. It serves one logger.",
+                          nb::is_final())
+      .def_prop_ro("size", [](const NativeRanks& self) { return self.communicator->size(); });
+  module.def("nccl", [](std::uintptr_t comm, double timeout) {
+    NativeRanks ranks;
+    interruptibly([&] {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has the communicator as an address.
+      ranks.communicator = nccl(reinterpret_cast<ncclComm*>(comm), Seconds(timeout));
+    });
+    return ranks;
+  });
 }
 
 }  // namespace rankmeter::python

@@ -7,7 +7,10 @@
 
 namespace rankmeter::python {
 
-/// A communicator over a `rankmeter._transport.link.Link`, or null for None. Needs the GIL.
+/// The communicator of a `rankmeter._transport.link.Link` or of `rankmeter.nccl`, or null for None.
+/// Needs the GIL.
 std::shared_ptr<Communicator> to_communicator(nb::handle link);
+
+void bind_communicators(nb::module_& module);
 
 }  // namespace rankmeter::python

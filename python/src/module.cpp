@@ -9,6 +9,7 @@
 #include "bindings.hpp"
 #include "checkup/bind.hpp"
 #include "comm/launcher.hpp"
+#include "communicator.hpp"
 #include "daemon_threads.hpp"
 #include "interpreter.hpp"
 #include "reading/bind.hpp"
@@ -51,6 +52,7 @@ NB_MODULE(_core, module) {
   bind_progress(module);
   bind_results(module);
   bind_meter(module);
+  bind_communicators(module);
   bind_logger(module);
   bind_watch(module);
   bind_socket_tree(module);

@@ -38,6 +38,9 @@ class WaitLimit {
   /// A wait that is not over at once asks `lookout` again and again, with the time that it has
   /// taken so far, and ends if that is true. Set it before any other thread has this.
   void set_lookout(std::function<bool(Seconds)> lookout) { lookout_ = std::move(lookout); }
+  /// The trainer's thread will do the waiting, so a wait may overshoot by 1%, in place of 25%. Call
+  /// it before any other thread has this.
+  void poll_closely() { slices_per_wait_ = 100; }
   /// No wait, running or later, goes on once that much time has passed.
   void end_in(Seconds left);
   /// Whether that end has come.
@@ -62,7 +65,8 @@ class WaitLimit {
       const SteadyTime deadline = after(allowed, std::max(began, renewed_.load()));
       // The attempt follows the clock, so a process that was stopped still sees what has arrived.
       const bool last = now_() >= std::min(deadline, end_.load());
-      if (attempt(std::clamp<nanoseconds>(waited / 4, shortest, longest))) return true;
+      if (attempt(std::clamp<nanoseconds>(waited / slices_per_wait_, shortest, longest)))
+        return true;
       if (last || in_vain) {
         called_off_ = !last;
         return false;
@@ -79,6 +83,7 @@ class WaitLimit {
   const Seconds timeout_;
   const std::function<SteadyTime()> now_;
   std::function<bool(Seconds)> lookout_;
+  int slices_per_wait_ = 4;
   std::atomic<Seconds> extra_{};
   std::atomic<SteadyTime> renewed_ = SteadyTime::min();
   mutable std::atomic<bool> called_off_ = false;  // The last wait that failed was.

@@ -53,13 +53,22 @@ class Communicator {
   /// The result, after `wait` has returned true. It has the same bits on every rank.
   virtual detail::Reduction finish() = 0;
 
+  /// An all-reduce has failed or is late, and the caller has stopped waiting for it.
+  virtual void give_up() noexcept {}
+  /// The last call. Unless they have given up, the other ranks make it too.
+  virtual void part() noexcept {}
+
   /// Local, and once, after the first all-reduce has ended. The result may outlive this. Without a
-  /// mailbox, ranks that were given up are never reached again.
+  /// mailbox, ranks that were given up are reached again only if it `meets_unaided`.
   virtual std::shared_ptr<detail::Mailbox> open_mailbox() { return nullptr; }
   /// Local; does not wait. Forgets the all-reduce that is unfinished or has failed, if there is
   /// one. Later ones meet only those of ranks that have named the same epoch. The first epoch is 0,
   /// and they rise, but a rank may leave some out.
   virtual void restart(std::uint64_t /*epoch*/) {}
+  /// Whether ranks without a mailbox can still meet again, by each calling `meet_again` in its next
+  /// window. That takes the place of `restart`, is collective, and throws if it has waited in vain.
+  [[nodiscard]] virtual bool meets_unaided() const { return false; }
+  virtual void meet_again(std::chrono::duration<double> /*timeout*/) {}
 
   /// Sets what to call if the transport is about to go away, as in `MPI_Finalize`.
   virtual void on_shutdown(std::function<void()> /*close*/) {}  // NOLINT(performance-*)

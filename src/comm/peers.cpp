@@ -67,6 +67,7 @@ Reduction Peers::all_reduce(Reduction operands) {
     }
     return result;
   } catch (const std::exception& error) {
+    communicator_->give_up();
     throw TransportError(error.what());
   }
 }
@@ -132,9 +133,15 @@ std::shared_ptr<Mailbox> Peers::open_mailbox() try {
 
 void Peers::restart(std::uint64_t epoch) try {
   unfinished_ = false;
-  communicator_->restart(epoch);
+  if (!communicator_->meets_unaided()) return communicator_->restart(epoch);
+  // The late rank has yet to wait a timeout of its own, in the window that the others gave up.
+  communicator_->meet_again(2 * limit_.timeout());
 } catch (const std::exception& error) {
   throw TransportError(error.what());
+}
+
+void Peers::release() {
+  if (const auto last = std::exchange(communicator_, nullptr)) last->part();
 }
 
 }  // namespace rankmeter::detail

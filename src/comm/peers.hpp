@@ -46,7 +46,7 @@ class Peers {
   void restart(std::uint64_t epoch);
 
   /// Lets go of the communicator.
-  void release() { communicator_.reset(); }
+  void release();
 
  private:
   std::shared_ptr<Communicator> communicator_;

@@ -210,6 +210,8 @@ bool Post::is_live() const { return state_->threaded && state_->opened; }
 
 bool Post::is_to_come() const { return state_->threaded && !state_->opened && !state_->has_none; }
 
+bool Post::has_none() const { return state_->has_none; }
+
 std::uint64_t Post::rounds_made() const { return state_->rounds_made; }
 
 void Post::close() {

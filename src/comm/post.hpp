@@ -40,6 +40,8 @@ class Post {
   [[nodiscard]] bool is_live() const;
   /// Whether it has yet to be opened, and may then be live.
   [[nodiscard]] bool is_to_come() const;
+  /// Whether the communicator has turned out to have no mailbox.
+  [[nodiscard]] bool has_none() const;
   /// Grows each time that the mailbox's calls have returned without a failure.
   [[nodiscard]] std::uint64_t rounds_made() const;
   /// Leaves a thread that is stuck in the mailbox behind.

@@ -1,6 +1,7 @@
 // Stands for the CUDA side in a build without nvcc.
 #include "cuda/api/checkup.hpp"
 #include "cuda/backend.hpp"
+#include "rankmeter/nccl.hpp"
 
 namespace rankmeter::detail {
 namespace {
@@ -34,3 +35,7 @@ void with_device_copy(int /*device*/, std::span<const double> /*values*/,
 }
 
 }  // namespace rankmeter::detail
+
+std::shared_ptr<rankmeter::Communicator> rankmeter::nccl(ncclComm* /*comm*/, Seconds /*timeout*/) {
+  throw std::runtime_error(detail::absence);
+}

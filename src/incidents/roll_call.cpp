@@ -101,6 +101,11 @@ std::optional<Incident> RollCall::pass_verdict(Seconds limit, SteadyTime now) {
   stall.told = known == longest_.end() || now - began > 2 * known->second + time_to_answer;
   if (size < size_) {
     stall.verdict.incident.message += ". The other ranks cannot be asked, so each prints its own";
+    // The primary may only be waiting for one of them.
+    if (!post_.is_live()) {
+      stall.verdict.incident.ranks.clear();
+      stall.verdict.incident.host.clear();
+    }
   }
   stall_ = std::move(stall);
   return stall_->told ? std::optional(stall_->verdict.incident) : std::nullopt;

@@ -47,7 +47,7 @@ Incident blame(std::string kind, std::int64_t step, std::span<const int> ranks,
 
 Incident to_incident(const OutageNews& news, const Hosts& hosts) {
   Incident incident = blame(news.over ? "rejoined" : "lost", news.step, news.ranks, hosts);
-  const std::string who = name_ranks(news.ranks, hosts);
+  const std::string who = news.ranks.empty() ? "the other ranks" : name_ranks(news.ranks, hosts);
   if (news.over) {
     incident.message =
         fmt::format("{} rejoined after {:.1f} s{}", who, news.lasted.count(),

@@ -166,9 +166,10 @@ void Contact::warn_of_loss(std::string_view reason) const {
     cause = fmt::format("Rank {} ({}) left without a call to close, by an exception or at exit",
                         leaver, parts_.hosts.describe(leaver));
   }
+  const bool for_good = parts_.post.has_none() && !meets_unaided();
   parts_.diagnostics.warn(fmt::format(
-      "lost contact with the other ranks: at step {}, {}. {}. Until all ranks are back, {}",
-      turn_.step, reason, cause,
+      "lost contact with the other ranks: at step {}, {}. {}. {}, {}", turn_.step, reason, cause,
+      for_good ? "For the rest of the run" : "Until all ranks are back",
       parts_.peers.rank() == 0 ? "reports that lack their values are marked partial"
                                : "this rank's reports are partial, and it prints its own alerts"));
 }
@@ -176,8 +177,14 @@ void Contact::warn_of_loss(std::string_view reason) const {
 bool Contact::may_rejoin() const {
   if (state_ == State::gone || leaving_rank_ || parts_.limit.ended()) return false;
   if (!met_) return parts_.peers.is_unfinished();
+  if (meets_unaided()) return true;
   const Bulletin bulletin = parts_.post.bulletin();
   return parts_.post.is_open() && !bulletin.for_good && !bulletin.closed;
+}
+
+bool Contact::meets_unaided() const {
+  const Communicator* communicator = parts_.peers.communicator();
+  return turn_.role != Role::leaving && communicator != nullptr && communicator->meets_unaided();
 }
 
 bool Contact::primary_waits() const {
@@ -202,6 +209,10 @@ void Contact::attend() {
     if (!parts_.peers.resume()) return;
     open_post();
     report_absence(Role::training);
+  }
+  if (meets_unaided()) {
+    if (parts_.peers.rank() == 0) parts_.reunion.open_unasked();
+    return enter(epoch_ + 1);
   }
   const Bulletin bulletin = latest_bulletin();
   if (bulletin.epoch <= epoch_) return;
@@ -230,6 +241,11 @@ void Contact::enter(std::uint64_t epoch) {
     state_ = State::returning;
   } catch (const TransportError& error) {
     give_up(error.what(), Role::training);
+    if (parts_.post.has_none() && !may_rejoin()) {
+      parts_.diagnostics.warn(fmt::format(
+          "the ranks could not meet again, so this one goes on alone for the rest of the run: {}",
+          error.what()));
+    }
   }
 }
 

@@ -21,7 +21,8 @@ namespace rankmeter::detail {
 /// A collective that has timed out cannot be taken back, so a failure ends the communicator's
 /// epoch. Each rank that notices writes to the primary, and goes on alone. When all have written,
 /// the primary opens the next epoch. There the ranks find the last window that any has ended alone,
-/// and each goes on together after that one.
+/// and each goes on together after that one. Ranks that have no mailbox may try the next epoch
+/// unasked, in their next window.
 ///
 ///     unmet -> together -> apart -> returning -> together, and from any of them to gone.
 ///
@@ -88,6 +89,7 @@ class Contact {
   void report_absence(Role role);
   void warn_of_loss(std::string_view reason) const;
   void open_post();
+  [[nodiscard]] bool meets_unaided() const;
   void enter(std::uint64_t epoch);
   void linger();
 

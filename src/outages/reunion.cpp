@@ -34,6 +34,16 @@ void Reunion::update(const Turn* turn) {
   if (all_back || (waited >= time_to_write && !letters_come)) name_the_lost();
   if (!all_back || bulletin.for_good || waited < pause_before_epoch(epochs_)) return;
   if (turn == nullptr && !post_.is_live()) return;
+  open_epoch(turn);
+}
+
+void Reunion::open_unasked() {
+  const Lock lock(mutex_);
+  if (!absent_.empty()) name_the_lost();
+  open_epoch(nullptr);
+}
+
+void Reunion::open_epoch(const Turn* turn) {
   absent_.clear();
   post_.announce([&](Bulletin& next) {
     ++next.epoch;
@@ -64,6 +74,9 @@ void Reunion::admit(int rank, Absence absence) {
 }
 
 std::vector<int> Reunion::culprits() const {
+  // No other rank can write, so silence tells nothing.
+  if (post_.has_none() && absent_.at(first_absent_).role != Role::leaving) return {};
+  if (post_.has_none()) return {first_absent_};
   std::vector<int> missing;
   std::vector<int> leavers;
   std::vector<int> late;
@@ -97,13 +110,13 @@ void Reunion::name_the_lost() {
   if (std::exchange(named_, true)) return;
   std::vector<int> ranks = culprits();
   // An epoch that fails while all ranks are there adds nothing to what was told.
-  const bool is_news = lost_.empty() || (std::ssize(absent_) < size_ && ranks != lost_);
+  const bool is_news = !lost_ || (std::ssize(absent_) < size_ && ranks != lost_);
   if (!is_news) return;
   lost_ = ranks;
   const Absence& first = absent_.at(first_absent_);
   const auto witness = std::ranges::find_if(
       absent_, [](const auto& absent) { return !absent.second.reason.empty(); });
-  const auto culprit = absent_.find(ranks.front());
+  const auto culprit = ranks.empty() ? absent_.end() : absent_.find(ranks.front());
   news_.push_back({.step = first.step,
                    .ranks = std::move(ranks),
                    .left = culprit != absent_.end() && culprit->second.role == Role::leaving,
@@ -113,12 +126,12 @@ void Reunion::name_the_lost() {
 
 void Reunion::end_outage(const Turn& turn) {
   const Lock lock(mutex_);
-  if (lost_.empty()) return;
+  if (!lost_) return;
   const SteadyTime now = steady_now();
   news_.push_back({.over = true,
                    .at_close = turn.role != Role::training,
                    .step = turn.step,
-                   .ranks = std::exchange(lost_, {}),
+                   .ranks = *std::exchange(lost_, std::nullopt),
                    .lasted = now - began_});
   epochs_ = absent_.empty() ? 0 : 1;  // The next outage may have begun meanwhile.
   began_ = now;

@@ -17,7 +17,7 @@ struct OutageNews {
   bool over = false;
   bool at_close = false;  ///< No window of training follows.
   std::int64_t step = 0;
-  std::vector<int> ranks{};  ///< Those that caused it, ascending.
+  std::vector<int> ranks{};  ///< Those that caused it, ascending; none if that is not known.
   bool left = false;         ///< They have left without a call to close.
   std::string reason{};      ///< As the lowest rank that has one gave it.
   std::string note{};        ///< The first culprit's, if it has written.
@@ -33,6 +33,8 @@ class Reunion {
   /// Acts on the letters that have come. `turn` is given by the thread that ends windows. Where no
   /// background thread does that, only such a call opens an epoch.
   void update(const Turn* turn = nullptr);
+  /// Without a mailbox: the ranks try the next epoch by themselves.
+  void open_unasked();
   /// All ranks have reduced that window together again.
   void end_outage(const Turn& turn);
   /// The ranks that have closed or left in an outage.
@@ -43,6 +45,7 @@ class Reunion {
  private:
   void admit(int rank, Absence absence) RANKMETER_REQUIRES(mutex_);
   void name_the_lost() RANKMETER_REQUIRES(mutex_);
+  void open_epoch(const Turn* turn) RANKMETER_REQUIRES(mutex_);
   [[nodiscard]] std::vector<int> culprits() const RANKMETER_REQUIRES(mutex_);
 
   Post& post_;
@@ -59,7 +62,7 @@ class Reunion {
   // Of the outage, which spans several epochs if they fail before a window is whole.
   int epochs_ RANKMETER_GUARDED_BY(mutex_) = 0;
   SteadyTime began_ RANKMETER_GUARDED_BY(mutex_);
-  std::vector<int> lost_ RANKMETER_GUARDED_BY(mutex_);
+  std::optional<std::vector<int>> lost_ RANKMETER_GUARDED_BY(mutex_);
 
   std::set<int> gone_ RANKMETER_GUARDED_BY(mutex_);
   std::vector<OutageNews> news_ RANKMETER_GUARDED_BY(mutex_);

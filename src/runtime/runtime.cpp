@@ -64,7 +64,11 @@ Runtime::Runtime(const Options& options, const std::shared_ptr<Communicator>& co
                  *diagnostics, options.on_nonfinite == OnNonfinite::raise},
                 StepCounter(options, pacing.counting,
                             {backends.clock, recorder, trail, last_words,
-                             job_peak_flops(options, peers.size(), backends.devices, device)})) {}
+                             job_peak_flops(options, peers.size(), backends.devices, device)})) {
+  if (threaded) return;
+  peer_limit.poll_closely();
+  device_limit.poll_closely();
+}
 
 std::vector<Sighting> Runtime::take_sightings() {
   std::vector<Sighting> sightings = recorder.take_sightings();
@@ -90,9 +94,13 @@ std::shared_ptr<Runtime> Runtime::open(const Options& options,
         fmt::format("cannot start the logger: {}. Every rank must make it, at the same point. For "
                     "a log of one rank's own, pass group=\"self\", or in C++ rankmeter::self()",
                     error.what()));
+  } catch (const std::exception&) {
+    runtime->peers.release();  // Every rank has thrown.
+    throw;
   }
   runtime->watch.start();
-  if (!runtime->threaded && runtime->peers.rank() == 0) {
+  // With NCCL alone there is no remedy to name.
+  if (!runtime->threaded && !communicator->device() && runtime->peers.rank() == 0) {
     runtime->diagnostics->warn(
         "MPI was initialised below MPI_THREAD_MULTIPLE, so each flush waits for the other ranks. "
         "To avoid that, ask MPI_Init_thread for MPI_THREAD_MULTIPLE");

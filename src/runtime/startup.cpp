@@ -69,8 +69,18 @@ void open_devices(Runtime& runtime, const Options& options) {
   DeviceLink& link = runtime.device;
   const bool demanded = options.transport == Transport::nccl;
   const bool wanted = demanded || (options.transport == Transport::automatic && peers.size() > 1);
-  on_all_ranks(peers, [&] { link.open(options.device); });
-  std::optional<std::string> reason = wanted ? obstacle(peers.gather(link.identity())) : "";
+  const auto given =
+      peers.communicator() != nullptr ? peers.communicator()->device() : std::nullopt;
+  on_all_ranks(peers, [&] {
+    if (given && options.device.value_or(*given) != *given) {
+      throw std::invalid_argument(
+          fmt::format("device is {}, but the NCCL communicator is on device {}; leave device out",
+                      *options.device, *given));
+    }
+    link.open(given ? given : options.device);
+  });
+  std::optional<std::string> reason;
+  if (!given) reason = wanted ? obstacle(peers.gather(link.identity())) : "";
   // A framework that has made no context says 0 whether or not the trainer chose it. If that gives
   // every rank a GPU of its own, it was chosen.
   if (!reason) on_all_ranks(peers, [&] { link.open_selected(); });
@@ -116,12 +126,15 @@ void check_options(const Options& options, const Communicator* communicator) {
   }
   if (communicator != nullptr) {
     require(communicator->size() <= wire::max_ranks, "a logger spans at most 1,048,576 ranks");
+    require(!communicator->device() || options.transport != Transport::host,
+            "transport is host, but an NCCL communicator has no way over the host; leave transport "
+            "out, or take the ranks from MPI or c10d");
   } else if (const auto launch = find_launch(); launch && launch->size > 1) {
     throw std::runtime_error(fmt::format(
         "{} started this process as rank {} of {}{}, but the logger has no way to reach the "
         "others, and each would act as the primary. Give it a communicator: "
-        "rankmeter::mpi(MPI_COMM_WORLD), or one from <rankmeter/torch.hpp>. For a log of this "
-        "process alone, use rankmeter::self()",
+        "rankmeter::mpi(MPI_COMM_WORLD), rankmeter::nccl(comm), or one from <rankmeter/torch.hpp>. "
+        "For a log of this process alone, use rankmeter::self()",
         launch->launcher, launch->rank, launch->size_is_known ? "" : "at least ", launch->size));
   }
 }

@@ -105,9 +105,9 @@ void Exchange::disconnect() noexcept {
   } catch (const TransportError&) {  // NOLINT(bugprone-empty-catch)
   }
   contact_.part();
-  reducer_->disconnect();
   parts_.post.close();
   parts_.peers.release();
+  reducer_->disconnect();  // Last, since the communicator may share its NCCL.
 }
 
 ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {

@@ -22,10 +22,7 @@ class HostReducer final : public Reducer {
   }
 
   void launch(Window& window, const FlushRequest& request) override {
-    if (!parts_.device.used()) return;
-    flush_device(parts_, window, request, [](Device& device, const FlushRequest& slots) {
-      return DeviceWindow{.rows = device.accumulator->flush(slots)};
-    });
+    if (parts_.device.used()) flush_device(parts_, window, request, flush_rows);
   }
 
   Reduction reduce(Window& window, const LocalValues& local) override {
@@ -45,6 +42,10 @@ class HostReducer final : public Reducer {
 
 std::unique_ptr<Reducer> host_reducer(const Reducer::Parts& parts) {
   return std::make_unique<HostReducer>(parts);
+}
+
+DeviceWindow flush_rows(Device& device, const FlushRequest& slots) {
+  return {.rows = device.accumulator->flush(slots)};
 }
 
 void flush_device(const Reducer::Parts& parts, Window& window, FlushRequest request,

@@ -71,5 +71,7 @@ std::unique_ptr<Reducer> host_reducer(const Reducer::Parts& parts);
 /// the device fails, the window is marked as having lost its values there.
 void flush_device(const Reducer::Parts& parts, Window& window, FlushRequest request,
                   const std::function<DeviceWindow(Device&, const FlushRequest&)>& flush);
+/// Such a `flush`, which only brings the rows to the host.
+DeviceWindow flush_rows(Device& device, const FlushRequest& slots);
 
 }  // namespace rankmeter::detail

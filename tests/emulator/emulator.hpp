@@ -101,5 +101,7 @@ enum class NcclFault : std::uint8_t {
 
 /// Applies to the NCCL calls that this process makes from now on.
 void set_nccl_fault(NcclFault fault);
+/// What `ncclGetVersion` gives, such as 22105. With 0 it is that of nccl.h.
+void set_nccl_version(int code);
 
 }  // namespace rankmeter::emulator

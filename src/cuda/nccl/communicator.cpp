@@ -74,6 +74,7 @@ void Nccl::launch(const Transfer& transfer, Operands operands, cudaStream_t stre
   expect_alive();
   ncclComm* communicator = communicator_;
   const auto reduce = [&](std::size_t offset, std::size_t count, Operator op) {
+    if (count == 0) return NcclLibrary::Result::success;
     auto* data = transfer.device<double>(offset);
     return library_->all_reduce(data, data, count, NcclLibrary::Type::float64, op, communicator,
                                 stream);
@@ -101,6 +102,11 @@ void Nccl::await_launch() {
     return false;
   });
   if (!launched) throw TransportError("NCCL did not launch an all-reduce in time");
+}
+
+bool Nccl::is_alive() {
+  const Lock lock(mutex_);
+  return communicator_ != nullptr;
 }
 
 bool Nccl::idle() {

@@ -1,6 +1,7 @@
 // The logger's own NCCL communicator.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,8 @@ struct Operands {
   explicit Operands(std::size_t names)
       : sums(wire::header_sums + names * wire::row_sums),
         maxima(wire::header_maxima + names * wire::row_maxima) {}
+  Operands(std::size_t sum_count, std::size_t maximum_count)
+      : sums(sum_count), maxima(maximum_count) {}
 
   [[nodiscard]] std::size_t maxima_offset() const { return sums * sizeof(double); }
   [[nodiscard]] std::size_t bytes() const { return (sums + maxima) * sizeof(double); }
@@ -43,11 +46,17 @@ class Nccl : public std::enable_shared_from_this<Nccl> {
   /// Every rank returns the same: nothing if NCCL works, or else why not.
   std::optional<std::string> connect(Peers& peers, Seconds timeout, Staging& staging,
                                      cudaStream_t stream);
+  /// The same for ranks that share an identifier, and have no way to confer. A rank that fails
+  /// throws, and the others may do so only at the timeout. It may follow an abort.
+  void join(const NcclLibrary& library, const NcclLibrary::Id& id, int rank, int size,
+            Seconds timeout, Staging& staging, cudaStream_t stream);
   /// Ends our kernels, wherever they wait; idempotent. It is also how the communicator is freed,
   /// since `ncclCommDestroy` may wait for peers.
   void abort() noexcept;
 
   [[nodiscard]] int rank() const { return rank_; }
+  /// Whether it is set up, and not aborted.
+  [[nodiscard]] bool is_alive();
 
   /// Queues the grouped all-reduce, in place, and then the download. It does not throw: after a
   /// failure the communicator is aborted, and the result throws.
@@ -57,7 +66,12 @@ class Nccl : public std::enable_shared_from_this<Nccl> {
  private:
   class Result;
 
-  std::optional<std::string> initialise(Peers& peers, SteadyTime deadline);
+  std::optional<std::string> poll_on_all_ranks(Peers& peers, SteadyTime deadline,
+                                               const char* lateness,
+                                               const std::function<bool()>& attempt) const;
+  std::optional<std::string> prepare(Peers& peers, SteadyTime deadline, NcclLibrary::Id& id);
+  std::optional<std::string> start(const NcclLibrary::Id& id, Peers& peers, SteadyTime deadline,
+                                   Staging& staging, cudaStream_t stream);
   std::optional<std::string> check(std::size_t names, Peers& peers, SteadyTime deadline,
                                    Staging& staging, cudaStream_t stream);
   void launch(const Transfer& transfer, Operands operands, cudaStream_t stream);
@@ -68,9 +82,10 @@ class Nccl : public std::enable_shared_from_this<Nccl> {
   void expect_alive() const RANKMETER_REQUIRES(mutex_);
 
   Context context_;
-  // These three are set by `connect`, before any other thread has this.
+  // These four are set by `connect` or `join`, while no other thread uses this.
   std::optional<NcclLibrary> library_;
   int rank_ = 0;
+  int size_ = 1;
   Seconds timeout_{};
 
   Mutex mutex_;

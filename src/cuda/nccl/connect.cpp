@@ -9,7 +9,6 @@
 #include "cuda/nccl/communicator.hpp"
 
 namespace rankmeter::detail::cuda {
-namespace {
 
 /// Collective. Calls `attempt` until it has returned true, and returns once it has on every rank.
 /// If it throws on any, or the deadline passes, all return the lowest such rank's reason.
@@ -17,9 +16,9 @@ namespace {
 ///
 /// The ranks confer between polls. One that failed alone would otherwise leave the others inside
 /// NCCL until the deadline, and time out itself while it waited for them.
-std::optional<std::string> poll_on_all_ranks(Peers& peers, SteadyTime deadline,
-                                             const char* lateness,
-                                             const std::function<bool()>& attempt) {
+std::optional<std::string> Nccl::poll_on_all_ranks(Peers& peers, SteadyTime deadline,
+                                                   const char* lateness,
+                                                   const std::function<bool()>& attempt) const {
   const WaitLimit round(std::chrono::milliseconds(50));
   for (bool done = false;;) {
     std::string failure;
@@ -32,7 +31,7 @@ std::optional<std::string> poll_on_all_ranks(Peers& peers, SteadyTime deadline,
       });
       if (!done && late) throw TransportError(fmt::format("{} in time", lateness));
     } catch (const std::runtime_error& error) {
-      failure = fmt::format("on rank {}, {}", peers.rank(), error.what());
+      failure = fmt::format("on rank {}, {}", rank_, error.what());
     }
     const Reduction any =
         peers.all_reduce({.maxima = {failure.empty() ? 0.0 : 1.0, done ? 0.0 : 1.0}});
@@ -41,24 +40,31 @@ std::optional<std::string> poll_on_all_ranks(Peers& peers, SteadyTime deadline,
   }
 }
 
-}  // namespace
-
 std::optional<std::string> Nccl::connect(Peers& peers, Seconds timeout, Staging& staging,
                                          cudaStream_t stream) {
   rank_ = peers.rank();
+  size_ = peers.size();
   timeout_ = timeout;
   const SteadyTime deadline = after(timeout);
-  std::optional<std::string> failure = initialise(peers, deadline);
-  // NCCL picks an algorithm by size, and connects it at its first use, which must not be a flush.
-  for (const std::size_t names : {0, 64, 1024, 16384}) {
-    if (!failure) failure = check(names, peers, deadline, staging, stream);
-  }
-  if (failure) abort();
-  return failure;
+  NcclLibrary::Id id{};
+  if (auto failure = prepare(peers, deadline, id)) return failure;
+  return start(id, peers, deadline, staging, stream);
 }
 
-std::optional<std::string> Nccl::initialise(Peers& peers, SteadyTime deadline) {
-  NcclLibrary::Id id{};
+void Nccl::join(const NcclLibrary& library, const NcclLibrary::Id& id, int rank, int size,
+                Seconds timeout, Staging& staging, cudaStream_t stream) {
+  library_ = library;
+  rank_ = rank;
+  size_ = size;
+  timeout_ = timeout;
+  const WaitLimit limit(timeout);
+  Peers nobody(nullptr, limit);
+  if (const auto failure = start(id, nobody, after(timeout), staging, stream)) {
+    throw TransportError(*failure);
+  }
+}
+
+std::optional<std::string> Nccl::prepare(Peers& peers, SteadyTime deadline, NcclLibrary::Id& id) {
   const auto load = [&] {
     library_.emplace();
     if (rank_ == 0) expect_progress(library_->get_unique_id(&id), "make an identifier");
@@ -76,21 +82,26 @@ std::optional<std::string> Nccl::initialise(Peers& peers, SteadyTime deadline) {
     earlier.get();
     return true;
   };
-  if (auto failure =
-          poll_on_all_ranks(peers, deadline, "the GPU's earlier work did not end", follow)) {
-    return failure;
-  }
+  return poll_on_all_ranks(peers, deadline, "the GPU's earlier work did not end", follow);
+}
 
+std::optional<std::string> Nccl::start(const NcclLibrary::Id& id, Peers& peers, SteadyTime deadline,
+                                       Staging& staging, cudaStream_t stream) {
   bool begun = false;
-  return poll_on_all_ranks(peers, deadline, "NCCL did not finish its set-up", [&] {
+  auto failure = poll_on_all_ranks(peers, deadline, "NCCL did not finish its set-up", [&] {
     if (!std::exchange(begun, true)) {
-      NcclLibrary::Config config;
       const Lock lock(mutex_);
-      expect_progress(library_->init_rank(&communicator_, peers.size(), id, rank_, &config),
+      expect_progress(library_->init_rank(&communicator_, size_, id, rank_, &library_->config),
                       "start");
     }
     return idle();
   });
+  // NCCL picks an algorithm by size, and connects it at its first use, which must not be a flush.
+  for (const std::size_t names : {0, 64, 1024, 16384}) {
+    if (!failure) failure = check(names, peers, deadline, staging, stream);
+  }
+  if (failure) abort();
+  return failure;
 }
 
 /// Rank r gives (r + 1)(i + 1) at index i, so a missing rank or a shifted element shows.
@@ -98,7 +109,7 @@ std::optional<std::string> Nccl::check(std::size_t names, Peers& peers, SteadyTi
                                        Staging& staging, cudaStream_t stream) {
   const Operands operands(names);
   const std::size_t count = operands.sums + operands.maxima;
-  const double size = peers.size();
+  const double size = size_;
   std::optional<Transfer> transfer;
   bool downloading = false;
   return poll_on_all_ranks(peers, deadline, "NCCL did not finish the start-up check", [&] {

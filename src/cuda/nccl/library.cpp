@@ -4,6 +4,7 @@
 
 #include "cuda/api/checkup.hpp"
 #include "cuda/api/dynamic_library.hpp"
+#include "cuda/nccl/linked.hpp"
 
 namespace rankmeter::detail::cuda {
 namespace {
@@ -13,8 +14,9 @@ std::string version_text(int code) {
   return fmt::format("{}.{}.{}", code / major, code % major / 100, code % 100);
 }
 
+constexpr const char* name = "libnccl.so.2";
+
 void* load() {
-  constexpr const char* name = "libnccl.so.2";
   void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
   if (library == nullptr) library = dlopen(name, RTLD_NOW);
   if (library == nullptr) {
@@ -24,24 +26,44 @@ void* load() {
   return library;
 }
 
+/// Null for the copy that the trainer links.
+void* find_trainers() {
+  if (linked_nccl_function("ncclCommCount") != nullptr) return nullptr;
+  if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
+  throw std::runtime_error(
+      fmt::format("this process has not loaded {}, and shows no other NCCL. If it has a static one "
+                  "whose symbols are hidden, export them, or link rankmeter statically beside it",
+                  name));
+}
+
 }  // namespace
 
-NcclLibrary::NcclLibrary() {
-  void* library = load();
+NcclLibrary::NcclLibrary(Use use) {
+  void* library = use == Use::alone ? find_trainers() : load();
+  const auto find = [library]<typename Function>(const char* symbol, Function*& function) {
+    if (library != nullptr) return bind(library, symbol, function);
+    function = reinterpret_cast<Function*>(linked_nccl_function(symbol));
+    if (function == nullptr) throw std::runtime_error(fmt::format("{} was not found", symbol));
+  };
+  const int oldest = use == Use::alone ? oldest_blocking_version : oldest_version;
   int version = 0;
-  bind(library, "ncclGetVersion", get_version);
-  if (get_version(&version) != Result::success || version < oldest_version) {
+  find("ncclGetVersion", get_version);
+  if (get_version(&version) != Result::success || version < oldest) {
     throw std::runtime_error(fmt::format("NCCL is version {}, and {} or later is needed",
-                                         version_text(version), version_text(oldest_version)));
+                                         version_text(version), version_text(oldest)));
   }
-  bind(library, "ncclGetErrorString", error_string);
-  bind(library, "ncclGetUniqueId", get_unique_id);
-  bind(library, "ncclCommInitRankConfig", init_rank);
-  bind(library, "ncclCommGetAsyncError", async_error);
-  bind(library, "ncclCommAbort", abort);
-  bind(library, "ncclGroupStart", group_start);
-  bind(library, "ncclGroupEnd", group_end);
-  bind(library, "ncclAllReduce", all_reduce);
+  config.blocking = version < oldest_version ? 1 : 0;
+  find("ncclGetErrorString", error_string);
+  find("ncclGetUniqueId", get_unique_id);
+  find("ncclCommInitRankConfig", init_rank);
+  find("ncclCommGetAsyncError", async_error);
+  find("ncclCommAbort", abort);
+  find("ncclCommCount", count);
+  find("ncclCommUserRank", user_rank);
+  find("ncclCommCuDevice", device);
+  find("ncclGroupStart", group_start);
+  find("ncclGroupEnd", group_end);
+  find("ncclAllReduce", all_reduce);
 }
 
 }  // namespace rankmeter::detail::cuda

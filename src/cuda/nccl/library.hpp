@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 #include <cstddef>
+#include <cstdint>
 
 struct ncclComm;
 
@@ -14,7 +15,7 @@ namespace rankmeter::detail::cuda {
 
 struct NcclLibrary {
   enum class Result : int { success = 0, in_progress = 7 };
-  enum class Type : int { float64 = 8 };
+  enum class Type : int { uint8 = 1, float64 = 8 };
   enum class Operator : int { sum = 0, max = 2 };
   using Id = std::array<char, 128>;
 
@@ -33,9 +34,18 @@ struct NcclLibrary {
   /// Older ones are reported to crash in the group calls of non-blocking communicators.
   static constexpr int oldest_version = 22600;
 
-  /// Takes the copy that the process already has, such as torch's, or else the loader's. It stays
-  /// loaded. Throws `std::runtime_error` if there is none, or it is too old.
-  NcclLibrary();
+  /// Where there is no other transport, versions from this one on serve with a blocking
+  /// communicator.
+  static constexpr int oldest_blocking_version = 21700;
+
+  enum class Use : std::uint8_t {
+    beside_host,  ///< Takes the copy that the process has, such as torch's, or else the loader's.
+    alone,        ///< Takes only the trainer's copy, since it is given the trainer's communicator.
+  };
+  /// It stays loaded. Throws `std::runtime_error` if there is none, or it is too old.
+  explicit NcclLibrary(Use use = Use::beside_host);
+
+  Config config;  ///< For a communicator of ours.
 
   Result (*get_version)(int*) = nullptr;
   const char* (*error_string)(Result) = nullptr;
@@ -43,6 +53,9 @@ struct NcclLibrary {
   Result (*init_rank)(ncclComm**, int size, Id, int rank, Config*) = nullptr;
   Result (*async_error)(ncclComm*, Result*) = nullptr;
   Result (*abort)(ncclComm*) = nullptr;
+  Result (*count)(ncclComm*, int*) = nullptr;
+  Result (*user_rank)(ncclComm*, int*) = nullptr;
+  Result (*device)(ncclComm*, int*) = nullptr;
   Result (*group_start)() = nullptr;
   Result (*group_end)() = nullptr;
   Result (*all_reduce)(const void*, void*, std::size_t, Type, Operator, ncclComm*,

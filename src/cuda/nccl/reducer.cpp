@@ -11,6 +11,7 @@
 #include "base/interruption.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/locked_accumulator.hpp"
+#include "cuda/nccl/ranks.hpp"
 #include "cuda/nccl/watchdog.hpp"
 
 namespace rankmeter::detail {
@@ -19,12 +20,16 @@ namespace {
 
 class NcclReducer final : public Reducer {
  public:
-  NcclReducer(const Parts& parts, std::shared_ptr<Nccl> nccl)
-      : parts_(parts), nccl_(std::move(nccl)), watchdog_(parts.device_limit, parts.peer_limit) {}
+  /// `shared` says that the peers' own all-reduces go through that communicator too.
+  NcclReducer(const Parts& parts, std::shared_ptr<Nccl> nccl, bool shared)
+      : parts_(parts),
+        nccl_(std::move(nccl)),
+        shared_(shared),
+        watchdog_(parts.device_limit, parts.peer_limit) {}
   ~NcclReducer() override { nccl_->abort(); }
 
   [[nodiscard]] Transport transport() const override {
-    return fell_back_ ? Transport::host : Transport::nccl;
+    return fell_back_ && !shared_ ? Transport::host : Transport::nccl;
   }
   [[nodiscard]] std::size_t window_limit(Slot slots) const override {
     return connected_ ? nccl_window_limit : host_->window_limit(slots);
@@ -32,7 +37,10 @@ class NcclReducer final : public Reducer {
 
   void launch(Window& window, const FlushRequest& request) override {
     assert(window.number && request.first == 0 && "NCCL carries whole, collective windows only");
-    if (!connected_) return host_->launch(window, request);
+    if (!connected_ && !nccl_->is_alive()) return host_->launch(window, request);
+    // The peers have set a shared one up again, and launch on a stream of their own. The wait for
+    // these rows puts that behind the trainer's collectives, even if nothing was written there.
+    if (!connected_) return flush_device(parts_, window, request, flush_rows);
     const WireRows rows = parts_.names.first_rows(agreed_after(*window.number));
     const NcclPart part{*nccl_, own_header(window, parts_.peers.rank(), rows.complete),
                         rows.entries, window.rows, window.sender};
@@ -50,7 +58,7 @@ class NcclReducer final : public Reducer {
     while (!in_flight.wait_below(1, after(Seconds(0.01))) && !peers.ended()) {
       Interruptible::poll();
     }
-    if (!connected_ || peers.ended()) return false;
+    if (!(shared_ ? nccl_->is_alive() : connected_.load()) || peers.ended()) return false;
     // Ranks that had nothing to wait for must still be there when this is over.
     const WaitLimit limit =
         peers.with_timeout(role == Role::leaving ? exit_grace / 5 : peers.timeout() / 2);
@@ -102,6 +110,7 @@ class NcclReducer final : public Reducer {
 
   Parts parts_;
   std::shared_ptr<Nccl> nccl_;
+  bool shared_;
   /// Takes over after an abort. A new NCCL communicator would have to be made and checked while the
   /// trainer launches collectives of its own, which can deadlock.
   std::unique_ptr<Reducer> host_ = host_reducer(parts_);
@@ -115,12 +124,15 @@ class NcclReducer final : public Reducer {
 }  // namespace cuda
 
 ReducerChoice connect_nccl(const Reducer::Parts& parts) {
+  if (const auto* ranks = dynamic_cast<const cuda::NcclRanks*>(parts.peers.communicator())) {
+    return {.reducer = std::make_unique<cuda::NcclReducer>(parts, ranks->nccl(), true)};
+  }
   cuda::LockedAccumulator& accumulator = cuda::LockedAccumulator::of(parts.device.opened());
   auto nccl = std::make_shared<cuda::Nccl>(accumulator.context());
   if (auto obstacle = accumulator.connect(*nccl, parts.peers, parts.peer_limit.timeout())) {
     return {.obstacle = std::move(*obstacle)};
   }
-  return {.reducer = std::make_unique<cuda::NcclReducer>(parts, std::move(nccl))};
+  return {.reducer = std::make_unique<cuda::NcclReducer>(parts, std::move(nccl), false)};
 }
 
 }  // namespace rankmeter::detail

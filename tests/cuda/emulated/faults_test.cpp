@@ -27,7 +27,7 @@ using ::testing::HasSubstr;
 using Library = detail::cuda::NcclLibrary;
 static_assert(int(Library::Result::success) == ncclSuccess);
 static_assert(int(Library::Result::in_progress) == ncclInProgress);
-static_assert(int(Library::Type::float64) == ncclFloat64);
+static_assert(int(Library::Type::float64) == ncclFloat64 && int(Library::Type::uint8) == ncclUint8);
 static_assert(int(Library::Operator::sum) == ncclSum && int(Library::Operator::max) == ncclMax);
 static_assert(sizeof(Library::Id) == sizeof(ncclUniqueId));
 static_assert(offsetof(Library::Config, blocking) == offsetof(ncclConfig_t, blocking));

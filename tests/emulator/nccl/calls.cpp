@@ -14,6 +14,7 @@ namespace {
 using Handle = std::shared_ptr<Communicator>;
 
 std::atomic<NcclFault> injected = NcclFault::none;
+std::atomic<int> claimed_version = 0;
 
 struct Group {
   int depth = 0;
@@ -117,13 +118,14 @@ void forget(const Handle& own) {
 
 NcclFault nccl_fault() { return injected; }
 void set_nccl_fault(NcclFault fault) { injected = fault; }
+void set_nccl_version(int code) { claimed_version = code; }
 
 }  // namespace rankmeter::emulator
 
 using namespace rankmeter::emulator;
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = claimed_version != 0 ? claimed_version.load() : NCCL_VERSION_CODE;
   return ncclSuccess;
 }
 
@@ -192,6 +194,13 @@ ncclResult_t ncclCommUserRank(ncclComm_t handle, int* rank) {
 ncclResult_t ncclCommCount(ncclComm_t handle, int* ranks) {
   return nccl_call([&] {
     *ranks = find(handle)->board->ranks();
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommCuDevice(ncclComm_t handle, int* device) {
+  return nccl_call([&] {
+    *device = find(handle)->device;
     return ncclSuccess;
   });
 }

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import rankmeter
 import torch
 import torch.distributed as dist
 from end_to_end.torch_cuda.gpu import EMULATED, emulator, join_job, no_waiting, on_gpu, run_case
@@ -168,6 +169,24 @@ def stalled_rank_and_a_held_gil(folder):
     log.write("x", one)
     expect_to_go_on_alone(log, flush, 1)
     (folder / "done").touch()
+
+
+def nccl_alone(folder):
+    """The logger is given only the address of torch's communicator."""
+    rank = join_job("nccl")
+    dist.all_reduce(on_gpu(1.0))
+    address = dist.group.WORLD._get_backend(torch.device("cuda"))._comm_ptr()
+    with quiet_logger(folder, group=rankmeter.nccl(address)) as log:
+        assert (log.rank, log.health().transport) == (rank, "nccl")
+        for step in range(1, 8):
+            total = on_gpu(float(rank))
+            dist.all_reduce(total)
+            log.write({"total": total, "rank": on_gpu(rank)})
+            report = log.flush(step).result(timeout=0)
+            assert (report["total"].value, report["rank"].value) == (1, 0.5)
+    for wrong, error in (0, ValueError), (-1, ValueError), ("0x10", TypeError):
+        with pytest.raises(error):
+            rankmeter.nccl(wrong)
 
 
 if __name__ == "__main__":

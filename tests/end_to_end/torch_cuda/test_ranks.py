@@ -10,6 +10,11 @@ def test_a_ddp_loop_on_four_ranks_logs_their_weighted_mean(tmp_path):
     assert [alert["step"] for alert in rankmeter.read(tmp_path).alerts] == [13]
 
 
+def test_the_address_of_an_nccl_communicator_is_enough(tmp_path):
+    assert "rankmeter warning" not in run_module("jobs", "nccl_alone", tmp_path, ranks=2)
+    assert rankmeter.read(tmp_path).closed
+
+
 def test_set_device_is_enough_for_nccl(tmp_path):
     assert "rankmeter warning" not in run_module("jobs", "set_device_alone", tmp_path, ranks=2)
 
