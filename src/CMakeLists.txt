@@ -44,6 +44,7 @@ rankmeter_folder(src/runtime   USES src/base src/meters src/model src/comm src/o
                                     src/incidents src/progress src/delivery src/sinks src/presets
                                     src/cuda
                                LIBRARIES ${common})
+rankmeter_folder(src/c         USES src/base LIBRARIES ${common})
 
 set(proto_dir ${CMAKE_CURRENT_SOURCE_DIR}/sinks/tensorboard)
 add_custom_command(OUTPUT event.pb.cc event.pb.h DEPENDS ${proto_dir}/event.proto ${RANKMETER_PROTOC}
@@ -61,7 +62,8 @@ rankmeter_archive(rankmeter_core LIBRARIES Threads::Threads hwy::hwy ${CMAKE_DL_
 rankmeter_archive(rankmeter_sinks FOLDERS sinks presets summaries LIBRARIES rankmeter_core PNG::PNG)
 rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
                   LIBRARIES rankmeter_core ${cuda_libraries})
-rankmeter_archive(rankmeter FOLDERS runtime LIBRARIES rankmeter_cuda rankmeter_sinks rankmeter_core)
+rankmeter_archive(rankmeter FOLDERS runtime c
+                  LIBRARIES rankmeter_cuda rankmeter_sinks rankmeter_core)
 add_library(rankmeter::rankmeter ALIAS rankmeter)
 
 # Only Python reads runs, so a trainer in C++ needs no simdjson. Its symbols stay private too.
@@ -76,7 +78,7 @@ if(RANKMETER_PYTHON OR RANKMETER_TESTS)
 endif()
 
 if(RANKMETER_WITH_MPI)
-  rankmeter_folder(src/comm/mpi USES src/comm LIBRARIES MPI::MPI_CXX)
+  rankmeter_folder(src/comm/mpi USES src/comm src/c LIBRARIES MPI::MPI_CXX)
   rankmeter_archive(rankmeter_mpi FOLDERS comm.mpi)
   target_link_libraries(rankmeter_mpi PUBLIC rankmeter MPI::MPI_CXX)
   add_library(rankmeter::mpi ALIAS rankmeter_mpi)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 MAX_FILES = 30
 PUBLIC = Path("include/rankmeter")
-SOURCES = (".cpp", ".hpp", ".cu", ".cuh")
+SOURCES = (".h", ".cpp", ".hpp", ".cu", ".cuh")
 
 
 def read_uses(root: Path) -> dict[Path, set[Path]]:

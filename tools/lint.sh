@@ -60,7 +60,7 @@ tidy() {
 types() { "$venv/bin/mypy" --strict --cache-dir "$cache/mypy" python/{rankmeter,toolchain}; }
 
 "$venv/bin/python" tools/check_layout.py || failed+=(layout)
-check clang-format '\.(cpp|hpp|cu|cuh)$' clang-format-19 --dry-run --Werror
+check clang-format '\.(c|h|cpp|hpp|cu|cuh)$' clang-format-19 --dry-run --Werror
 check shellcheck '\.(sh|sbatch)$|^\.ci/run$' shellcheck --external-sources
 check 'ruff format' '\.pyi?$' "$venv/bin/ruff" format --diff --quiet
 check 'ruff check' '\.pyi?$' "$venv/bin/ruff" check --quiet

@@ -14,6 +14,9 @@ bool is_utf8(std::string_view text);
 /// Throws `std::invalid_argument` unless `name` is 1 to `max_name_bytes` bytes of UTF-8.
 void check_name(std::string_view name);
 
+/// At most that many bytes of it, cut between two characters.
+std::string_view shortened(std::string_view text, std::size_t bytes);
+
 /// For a terminal: control characters and invalid bytes become escapes such as `\x1b`.
 std::string printable(std::string_view text);
 

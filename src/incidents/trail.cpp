@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace rankmeter::detail {
 namespace {
 
 /// In one step. A later note replaces the last.
 constexpr std::size_t max_notes = 16;
-
-/// Cut between two characters.
-std::string_view shortened(std::string_view text) {
-  if (text.size() <= max_note_bytes) return text;
-  std::size_t end = max_note_bytes;
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) --end;
-  return text.substr(0, end);
-}
 
 }  // namespace
 
@@ -23,7 +17,7 @@ void Trail::note(std::string_view text, double order) {
   const Lock lock(mutex_);
   std::vector<Note>& notes = find(infinity)->notes;
   if (notes.size() == max_notes) notes.pop_back();
-  notes.push_back({order, std::string(shortened(text))});
+  notes.push_back({order, std::string(shortened(text, max_note_bytes))});
 }
 
 void Trail::end_tick(std::int64_t step) {

@@ -15,7 +15,7 @@ if(NOT RANKMETER_WITH_CUDA)
   target_link_libraries(${host_side} PRIVATE rankmeter.fmt)
 endif()
 rankmeter_library(rankmeter_emulated $<TARGET_OBJECTS:rankmeter.runtime>
-                  $<TARGET_OBJECTS:${host_side}>)
+                  $<TARGET_OBJECTS:rankmeter.c> $<TARGET_OBJECTS:${host_side}>)
 rankmeter_emulated_sources(rankmeter_emulated ${RANKMETER_CUDA_KERNELS})
 target_link_libraries(rankmeter_emulated PRIVATE rankmeter_sinks rankmeter_core rankmeter.fmt)
 

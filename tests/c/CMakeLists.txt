@@ -1,0 +1,1 @@
+rankmeter_unit_tests(LIBRARIES rankmeter)
