@@ -96,3 +96,26 @@ function(rankmeter_archive target)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
 endfunction()
+
+# rankmeter_shared(target name FOLDERS name... [LIBRARIES library...]): lib<name>.so. It holds those
+# folders and what they need, and exports only the interface.
+function(rankmeter_shared target name)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FOLDERS;LIBRARIES")
+  list(TRANSFORM arg_FOLDERS REPLACE ".+" "$<TARGET_OBJECTS:rankmeter.\\0>")
+  add_library(${target} SHARED ${arg_FOLDERS})
+  set(exports ${rankmeter_BINARY_DIR}/exports.map)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE CXX
+                        VERSION ${rankmeter_VERSION} SOVERSION ${rankmeter_VERSION_MAJOR}
+                        INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON
+                        BUILD_WITH_INSTALL_RPATH ON LINK_DEPENDS ${exports})
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${rankmeter_SOURCE_DIR}/include>)
+  target_compile_definitions(${target} INTERFACE ${RANKMETER_ABI_DEFINITIONS})
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
+  if(NOT RANKMETER_INSTALL)  # A project that adds us as a subdirectory builds it only if it links it.
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+  # Its threads and exit handlers may outlast a dlclose.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
+                      LINKER:--as-needed)
+endfunction()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in exports.map @ONLY)

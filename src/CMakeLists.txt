@@ -46,12 +46,7 @@ rankmeter_folder(src/runtime   USES src/base src/meters src/model src/comm src/o
                                LIBRARIES ${common})
 rankmeter_folder(src/c         USES src/base LIBRARIES ${common})
 
-set(proto_dir ${CMAKE_CURRENT_SOURCE_DIR}/sinks/tensorboard)
-add_custom_command(OUTPUT event.pb.cc event.pb.h DEPENDS ${proto_dir}/event.proto ${RANKMETER_PROTOC}
-                   COMMAND ${RANKMETER_PROTOC} --cpp_out=. -I${proto_dir} event.proto VERBATIM)
-target_sources(rankmeter.sinks PRIVATE event.pb.cc event.pb.h)
-target_include_directories(rankmeter.sinks SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-# The process may hold other copies of protobuf, spdlog and fmt, inside torch or TensorFlow.
+# A trainer's shared library must not export our spdlog.
 set_target_properties(rankmeter.sinks rankmeter.presets PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                                    VISIBILITY_INLINES_HIDDEN ON)
 
@@ -65,6 +60,8 @@ rankmeter_archive(rankmeter_cuda FOLDERS cuda ${cuda_kernels}
 rankmeter_archive(rankmeter FOLDERS runtime c
                   LIBRARIES rankmeter_cuda rankmeter_sinks rankmeter_core)
 add_library(rankmeter::rankmeter ALIAS rankmeter)
+rankmeter_shared(rankmeter_shared rankmeter FOLDERS runtime c LIBRARIES rankmeter)
+add_library(rankmeter::shared ALIAS rankmeter_shared)
 
 # Only Python reads runs, so a trainer in C++ needs no simdjson. Its symbols stay private too.
 if(RANKMETER_PYTHON OR RANKMETER_TESTS)
@@ -82,6 +79,9 @@ if(RANKMETER_WITH_MPI)
   rankmeter_archive(rankmeter_mpi FOLDERS comm.mpi)
   target_link_libraries(rankmeter_mpi PUBLIC rankmeter MPI::MPI_CXX)
   add_library(rankmeter::mpi ALIAS rankmeter_mpi)
+  rankmeter_shared(rankmeter_shared_mpi rankmeter_mpi FOLDERS comm.mpi LIBRARIES MPI::MPI_CXX)
+  target_link_libraries(rankmeter_shared_mpi PUBLIC rankmeter_shared)
+  add_library(rankmeter::shared_mpi ALIAS rankmeter_shared_mpi)
 endif()
 
 if(RANKMETER_TORCH)

@@ -35,7 +35,7 @@ check() (
   cmake -S "$root" -B "$build" -Werror=author -DCMAKE_CXX_FLAGS_RELEASE=-O0 \
     -DRANKMETER_{WERROR,MPI,PYTHON,TESTS}=ON -DRANKMETER_CUDA=OFF \
     -DPython_EXECUTABLE="$tools/bin/python" "${extra[@]}"
-  cmake --build "$build" -t rankmeter_{mpi,python,cuda_host_side} "${programs[@]}"
+  cmake --build "$build" -t rankmeter_{mpi,shared_mpi,python,cuda_host_side} "${programs[@]}"
   ctest --test-dir "$build" --output-on-failure --no-tests=error -R "^($tests)$"
 
   rm -rf "$build/user"

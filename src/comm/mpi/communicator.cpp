@@ -144,6 +144,10 @@ class MpiCommunicator final : public Communicator {
   detail::mpi::Tree tree_{*channel_};
 };
 
+/// The classes here derive from private ones of librankmeter.so. With a reference to its C++
+/// interface, the loader refuses the librankmeter.so of another release.
+[[gnu::used]] constexpr auto same_release = &self;
+
 }  // namespace
 
 std::shared_ptr<Communicator> mpi(MPI_Comm comm) {

@@ -136,3 +136,23 @@ def test_the_protobuf_in_a_torch_folder_is_left_alone(outside):
         (torch / name).touch(mode=0o755)
     configure(ROOT, outside, NO_MPI, NO_NVCC, f"-DCMAKE_PREFIX_PATH={torch}")
     assert str(torch) not in (outside / "build/test/build.ninja").read_text()
+    assert torch not in (outside / "build/test/rankmeter_copies/google").resolve().parents
+
+
+def test_fmt_comes_from_beside_spdlog_unless_another_is_named(outside):
+    other = outside / "other"
+    (other / "include/fmt").mkdir(parents=True)
+    (other / "include/fmt/format-inl.h").touch()
+    for option, include in ("CMAKE_PREFIX_PATH", spdlog_include()), ("fmt_ROOT", other / "include"):
+        configure(ROOT, outside / option, NO_MPI, NO_NVCC, f"-D{option}={other}")
+        taken = outside / option / "build/test/rankmeter_copies/fmt"
+        assert taken.resolve() == Path(include, "fmt").resolve()
+
+
+def test_a_build_with_the_old_string_abi_tells_its_users_so(outside):
+    configure(ROOT, outside, NO_MPI, NO_NVCC, "-DCMAKE_CXX_FLAGS=-D_GLIBCXX_USE_CXX11_ABI=0")
+    build = outside / "build/test"
+    run("ninja", "-C", build, "src/CMakeFiles/rankmeter.meters.dir/meters/view.cpp.o")
+    (targets,) = build.glob("CMakeFiles/Export/*/rankmeter-targets.cmake")
+    for file in targets, build / "rankmeter.pc":
+        assert "RANKMETER_OLD_STRING_ABI" in file.read_text()
