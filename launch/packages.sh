@@ -6,6 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankmeter
 venv=$cache/venv
 toolchain=$cache/conda
+neighbours=$cache/neighbours
 
 # Debian 12's packages.
 library_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libpng-dev
@@ -16,7 +17,7 @@ demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev 
 # shellcheck disable=SC2034  # For the scripts that source this one.
 test_packages=("${demo_packages[@]}" "${python_packages[@]}" git ccache patchelf libgtest-dev
   libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
-  util-linux mount hostname)
+  util-linux mount hostname pkg-config clang-19)
 # shellcheck disable=SC2034
 lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
 
@@ -24,8 +25,8 @@ lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
 # that sysroot its programs run on RHEL 8. Older spdlogs bring a fmt of their own.
 conda_compiler=(gxx=12 conda-gcc-specs binutils "sysroot_linux-${HOSTTYPE/x86_/}=2.28")
 conda_packages=("${conda_compiler[@]}" cmake ninja fmt 'spdlog>=1.15' libhwy libpng libprotobuf
-  openmpi=5 cli11 zlib curl python=3.12 simdjson git ccache mold patchelf gtest gmock rapidcheck
-  benchmark libboost-devel nlohmann_json)
+  openmpi=5 cli11 zlib curl python=3.12 simdjson git ccache patchelf gtest gmock rapidcheck
+  benchmark libboost-devel nlohmann_json pkg-config clang-19)
 
 nvcc_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-culibos==13.0.85)
@@ -120,6 +121,9 @@ install_python() {
   "$venv/bin/python" -m pip install -q --disable-pip-version-check -r "$wanted"
   cp "$wanted" "$venv/requirements.txt"
 }
+
+# Other versions of our libraries, as a trainer might have them. conda-forge calls protobuf 25 4.25.
+install_neighbours() { conda_install "$neighbours" spdlog=1.14 fmt=11 libprotobuf=4.25.3 zlib; }
 
 # unpack_wheels FOLDER WHEEL...: the folder appears only once it is complete.
 unpack_wheels() {

@@ -58,8 +58,11 @@ esac
 install_packages "${test_packages[@]}"
 install_python
 install_cuda
-# Without the data, only the tests of the examples fail.
-if [[ $preset == test ]]; then install_data || true; fi
+# Without these, only the tests that use them fail.
+if [[ $preset == test ]]; then
+  install_data || true
+  install_neighbours || true
+fi
 
 use_compiler_cache "$root"
 settings=(-DPython_EXECUTABLE="$venv/bin/python")
