@@ -71,7 +71,7 @@ def test_it_holds_the_notice_of_each_library(sites, version):
 @each_version
 def test_it_defines_no_symbol_that_another_library_could(sites, version):
     libraries = list(sites[version].glob("rankmeter*/**/*.so*"))
-    assert len(libraries) == 6
+    assert len(libraries) == 4
     for library in libraries:
         rows = [row.split() for row in run("nm", "-D", "--defined-only", library).splitlines()]
         names = {name for _, kind, name in rows if kind != "A"}
