@@ -27,7 +27,7 @@ TEST_F(WatchedModel, CopiesCountOnceAndShardsAddUpEvenIfSomeAreEmpty) {
   watch->set_parameters({{.name = "copy"}, {"cut", ranks, ranks}, {"tiny", ranks, ranks}});
   const View copy = place(Floats{3, -4});
   const View cut = place(Floats{2, 2});
-  const View tiny = log.rank() == last_rank ? place(7) : host_view(Floats{});
+  const View tiny = log.rank() == last_rank ? place(7) : host_view(std::span<const float>());
   const std::vector tensors{&copy, &cut, &tiny};
   // From the fifth window on, the names have reached NCCL.
   for (std::int64_t step = 2; step <= 12; step += 2) {
