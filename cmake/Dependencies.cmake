@@ -4,7 +4,7 @@ if(SKBUILD)
   string(CONCAT RANKMETER_WITHOUT_ROOT "Without root, this installs all that pip needs to build "
                 "rankmeter, where pip then finds it:\n  ${RANKMETER_TOOLCHAIN_COMMAND}")
 else()
-  set(RANKMETER_WITHOUT_ROOT "Without root, see docs/installing.md.")
+  set(RANKMETER_WITHOUT_ROOT "Without root, see docs/guides/installing.md.")
 endif()
 
 # Ends the configuration, and says how to get what is missing, unless the condition holds.

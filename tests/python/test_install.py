@@ -102,7 +102,8 @@ def test_a_missing_library_is_named_with_the_documented_command(source, scratch,
     error = first_error(source, scratch, **build)
     assert "libhwy-dev" in error
     (command,) = (line.strip() for line in error.splitlines() if "micromamba create" in line)
-    assert f"\n{command}\n" in (ROOT / "docs/installing.md").read_text().replace("\\\n  ", "")
+    guide = (ROOT / "docs/guides/installing.md").read_text()
+    assert f"\n{command}\n" in guide.replace("\\\n  ", "")
 
 
 def choose_toolchain(home, succeeds=True):
