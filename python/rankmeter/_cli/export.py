@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .._reading.history import COLUMNS, History, load
 from .._reading.records import run_folder
-from .arguments import add_meters
+from .arguments import add_details, add_meters
 from .names import matching
 from .terminal import printable
 
@@ -27,6 +27,18 @@ _VALUE_WORDS = {
     for word in words
 } | {"sept", "am", "pm", "true", "false", "inf", "infinity", "nan", "na", "n/a", "none", "null"}
 _WORD = re.compile(r"n/a|[^\W\d]+")
+_DETAILS = """\
+Use --meters to keep a long run within a spreadsheet's million rows.
+
+A name gets a leading ' if a spreadsheet could take it for a formula, a number
+or a date. That is any name that begins with neither a letter nor _, such as =a
+and 007, and any whose only words are English ones for a date or a value, such
+as dec/3, true and nan. Gnumeric hides the ', and other programs may show it.
+In Python, name.removeprefix("'") gives the name back.
+
+The text is UTF-8. If any name is not ASCII, the file begins with a byte-order
+mark for Excel. pandas skips it, and so does open(file, encoding="utf-8-sig").
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", default="-", help="the file (default: standard output)"
     )
+    add_details(parser, _DETAILS)
     parser.set_defaults(run=_run)
 
 

@@ -27,7 +27,11 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     """Each subcommand's `configure` adds its arguments, and a `run` that returns the status."""
     parser = _Parser(
-        prog="rankmeter", description="Work with a run's folder, or check an installation."
+        prog="rankmeter",
+        description="Work with a run's folder, or check an installation.",
+        epilog="A leading ~ in a folder expands, but ./~ is a folder of that name. URLs are "
+        "refused. The exit status is 1 if a folder holds no run or a line is malformed, and 2 for "
+        "wrong arguments. Control characters in names, notes and paths are shown as escapes.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     show.configure(commands.add_parser("show", help="print, compare or check runs"))

@@ -11,10 +11,53 @@ from pathlib import Path
 
 from .._reading.history import History, load
 from . import health, one_run, side_by_side, terminal
-from .arguments import add_meters
+from .arguments import add_details, add_meters
 
 _POLL_SECONDS = 0.5
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
+_DETAILS = """\
+One run:
+- The first line ends in "closed" or in the age of the last report. "elapsed"
+  is the sum over all starts. A SummaryWriter's run shows only its highest
+  step.
+- Trouble that has not ended is red, and one line names the jobs that share the
+  folder. The first ten alerts, the latest three incidents of each kind and the
+  slow ranks follow. --meters does not filter these.
+- Each cell of a curve is the mean of a stretch of points. "!" marks a cell in
+  which some point had no finite value. A point with both finite and bad values
+  is drawn from the finite ones; if it is the latest, the line says "had a NaN
+  or Inf".
+- --follow waits for the run to appear, and shows as much as fits on the
+  screen. A pipe gets the whole view after each change, without colour.
+
+In a run of more than 16 meters, each of these groups folds into one line,
+unless you give --meters:
+  output/*, grad/*, ...  a watch's meters, except grad/total and grad/overflows
+  norm/*                 one figure of many parameters, as norm/h.3.mlp.bias
+  moe/load/*             four or more elements of a vector
+  layers/*/entropy       six or more names that differ only in their numbers
+  ap/*                   more than 50 others under one prefix, except losses
+The value and the curve follow the highest member at each step, and are missing
+where any member has no finite value. The line names the highest and lowest
+member at the last step, or the one in which a NaN or Inf began.
+
+Several runs:
+- Each run is a column, or a row if there are many. Each curve has its own
+  scale. "!" follows a value from which a NaN or Inf was left out, and "-"
+  means that the run has no such figure.
+- What is too wide continues in a table below. A pipe is $COLUMNS wide, or 160.
+- A folder that cannot be read is named on standard error. The others are
+  shown, and the status is 1.
+
+--check:
+- A run is SILENT if it has not closed and has written nothing for 10 minutes;
+  a live logger writes a line at least every four. Release 1.0 did not, so its
+  runs get at least three times their longest gap between two lines.
+- If jobs share a folder, one silent job is enough, and the line names it.
+  Sharing a folder does not itself change the status.
+- A new start ends STALL, LOST and SILENT. A close ends SILENT, and a STALL
+  that came after the last of total_steps.
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="print a line for each run, and exit with 3 if one has an alert, "
         "or with 4 if one is stalled, has lost ranks or has gone silent",
     )
+    add_details(parser, _DETAILS)
     parser.set_defaults(run=_run)
 
 
