@@ -1,4 +1,31 @@
 // Locks that clang's -Wthread-safety can follow, and the order in which a thread may take them.
+//
+// A `leaf` guards one object's members, and the meter table's is never held over a wait. Below all
+// the mutexes, each meter's row has a spin lock. The threads, and the locks that they take:
+//
+//   any that writes     leaf; device_link and device for a new meter or a device value;
+//                       sink_group for a scalar, a text or an image
+//   step, flush, close  all; holding `steps`, it owns the step counter and the flow of windows
+//   rankmeter           sink_group, trouble, leaf; the background thread, which owns the exchange,
+//                       the communicator and the detectors
+//   rankmeter-watch     sink_group, trouble, leaf; stalls, early NaNs and reading the mailbox's
+//                       letters. It waits for nobody, and never needs the GIL.
+//   rankmeter-post      leaf; the mailbox's calls, which may block
+//   rankmeter-stack     none; reads the trainer's Python frames
+//   rankmeter-link      none; connects the ranks in Python under torch
+//   rankmeter-tcp       none; their all-reduce over TCP
+//   rankmeter-print     process; writes to the console
+//   rankmeter-nccl      trouble, leaf; waits for NCCL, and aborts it at the timeout
+//   rankmeter-copy      sink_group, leaf; scalars and images on their way from the device
+//   rankmeter-mem       leaf; asks an allocator for its figures
+//   rankmeter-full      leaf; with several ranks, reads how full this rank's GPU is
+//   rankmeter-sink      leaf; one for each sink, and one for `derive`
+//   rankmeter-write     leaf; a SummaryWriter's files
+//   rankmeter-mean      leaf; the communicator of a SummaryWriter's group
+//   short-lived ones    none; one call of CUDA, NCCL, c10d or mpi4py that may never return, and is
+//                       then abandoned
+//
+// The named threads are batch threads, because a rank is often bound to one core.
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,12 @@
 // A run's folder, read in one pass and in bounded memory.
+//
+// Only later lines show what a resume hides, so everything is kept, and each query skips what is
+// hidden. Python's _reading/ keeps the rarer lines. The folders here:
+//
+//   lines/   follows the files and their parts, and parses and checks each line
+//   starts/  tells the jobs apart, and works out what each resume hides
+//   points/  packs each name's points in chunks, which a long run spills to a temporary file
+//   alerts/  keeps the alerts likewise, and joins them with the incidents of the same NaN
 #pragma once
 
 #include <filesystem>

@@ -4,6 +4,30 @@
 // Queued work runs only when something awaits it: a blocking call, a repeated query, or a peer
 // that has reached the same all-reduce. RANKMETER_EMULATOR_ORDER is `lazy` (the default), which
 // runs nothing else, or `others_first`, which first runs all that it can on the other streams.
+//
+// The emulator is one shared library, which the product never links. It is our reading of CUDA's
+// rules:
+//
+// - Kernels are compiled as C++, and each CUDA thread is a fiber. A warp runs as far ahead of the
+//   next as barriers allow. The cost follows the number of threads launched. nvcc fuses
+//   multiply-adds and the emulator may not, so compare with a tolerance.
+// - The second query of an event or stream awaits work, and so does a backlog of 4,096 operations.
+//   Polling mapped memory awaits nothing. `others_first` also runs a kernel's threads in reverse.
+// - Host code cannot touch device memory, except while queued work runs. New memory holds 0xff,
+//   which is NaN, and no address is used twice.
+// - Graph capture follows CUDA's rules for the three modes, for other threads, for the legacy
+//   stream, and for streams that fork and join. NCCL inside a graph and external event nodes end
+//   the process with a message.
+// - NCCL's ranks meet in shared memory, as processes or threads. A non-blocking communicator queues
+//   a group only when it is polled. The machine's own NCCL and driver are never loaded.
+//
+// Outside tests/cuda, link rankmeter_emulated in place of rankmeter::rankmeter, and add a test's
+// own kernels with rankmeter_emulated_sources. They may use only intrinsics and static __shared__
+// memory. A call or intrinsic that is not emulated fails to link or compile: add it to the file of
+// its kind, or to device_code.hpp. self/planted_bugs.cu lists what each configuration catches.
+//
+// To check that a write does not wait, hold its stream with a `Gate`, and compare
+// `thread_counters().blocking_calls` before and after it.
 #pragma once
 
 #include <cuda_runtime_api.h>

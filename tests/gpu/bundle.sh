@@ -4,6 +4,16 @@
 # docs/testing-cuda.md.
 #
 #   [PYTHON=python3.12] tests/gpu/bundle.sh DIR      # the version that the GPU machine has
+#
+# It needs Debian 12's packages, and no GPU. The folder holds the programs, Open MPI, their
+# libraries down to the C library, the Python package, its checks and pytest. It must stay under 60
+# MB. check_bundle.sh tries it on a bare system; CTest only checks which libraries it loads.
+#
+# The GPU machine needs the same architecture, bash, coreutils, a driver for the build's version of
+# CUDA, and NCCL. The checks under torch need Python 3.12 with torch, on a system as new as Ubuntu
+# 22.04, and mode="reduce-overhead" needs a C compiler and Python's headers for Triton. For another
+# Python from 3.11 on, name one in PYTHON. Without it this takes python3.12, or fetches one with
+# micromamba.
 set -euo pipefail
 # shellcheck source=tests/gpu/build.sh
 source "$(dirname "$0")/build.sh"

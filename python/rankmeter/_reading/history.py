@@ -205,6 +205,11 @@ def read(dir: str | os.PathLike[str]) -> Run:
     """Reads the run in a folder, which may still be running.
 
     Raises FileNotFoundError if there is none, and ValueError, with the file and the line's number,
-    if a line is malformed.
+    if a line is malformed. A leading `~` in `dir` expands, and a URL is a ValueError.
+
+    Beyond 30 MB, points go to an unnamed file in $TMPDIR or /tmp, which stays open as long as the
+    `Run` is kept. It takes up to half the size of metrics.jsonl. Alerts do the same, and take 1.5
+    times the size of their lines. If the file cannot be written, or would leave its disk with less
+    than 256 MB, the rest stays in memory.
     """
     return load(dir).run()

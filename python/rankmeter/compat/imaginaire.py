@@ -1,6 +1,31 @@
 """Stands in for `imaginaire.utils.meters`. See docs/migrating.md.
 
 As there, the writer is global, and nobody closes it. Unlike there, a mean covers all ranks.
+
+Rank 0 may flush a meter with `reduce=False` alone. The ranks connect, over the host, at the first
+flush of a reduced meter, and a flush raises if their number has changed since the first write. A
+flush does not wait. The end of the process and `wandb.finish` wait up to two minutes for what is in
+flight, and the ranks may end at different times.
+
+To begin another run in one process, call `set_summary_writer` again on every rank, outside
+Imaginaire's `make_logging_dir`. If only rank 0 does, the others keep their unflushed values, and
+rank 1 warns of it.
+
+As in Imaginaire, values that were never flushed are not logged, a restart adds to the folder
+without hiding older points, and two flushes of a meter at one step give two points. A `Meter` can
+be pickled or copied, but its values stay with its process.
+
+The other differences:
+
+- Ranks may write a meter unequally often, which hangs Imaginaire.
+- An alert names the rank and the step. Its title is "NaN in <meter>", so that one meter never
+  silences another.
+- Values are float64, so a large finite double does not look infinite. They are summed as they come,
+  and not kept.
+- Two meters of one name are one meter within a run, and must agree in `reduce`.
+- `Meter.flush` and histograms refuse a negative step.
+- Neither CUDA nor W&B is needed.
+- W&B's x-axis is `global_step`, not its own step.
 """
 
 from __future__ import annotations

@@ -1,4 +1,15 @@
 // Imaginaire: its schedule, and its definition. format.cpp has what it writes.
+//
+// Where it differs from Imaginaire's trainer:
+//
+// - `time/iteration` is this interval's mean, where Imaginaire's lags by one. It includes data
+//   loading, unless the trainer writes a timer of that name.
+// - The close writes the last, incomplete window.
+// - "Epoch:" counts the complete epochs, from 1. Without `steps_per_epoch` it shows the number that
+//   was given to `progress`, so give that `current_epoch + 1`. The line then comes with the next
+//   report of a later epoch.
+// - Alerts go to standard error. Imaginaire and rankmeter.compat.imaginaire print them on standard
+//   output.
 #pragma once
 
 #include "presets/schedule.hpp"

@@ -1,5 +1,16 @@
 // Small programs, each with one bug that can be switched on. Without it, all must pass in every
 // configuration; with it, each must be caught in the configuration that its suite names.
+//
+//   lazy          a missing barrier or stream wait, an early read of pinned memory, a hidden
+//                 blocking copy, an unzeroed accumulator, an all-reduce on the wrong stream
+//   others_first  a buffer that is reused too early
+//   ASan, UBSan   global and shared accesses out of bounds, a misaligned load
+//   TSan          += in place of atomicAdd, within and between blocks; a missing barrier
+//   plain GCC     a host pointer in a kernel, a global access out of bounds
+//   all           a host read of device memory, a divergent barrier, a skipped shuffle,
+//                 collectives whose length or order differs between ranks
+//
+// The bugs of the last two rows end the process with a line that starts with "emulator:".
 #include <thread>
 #include <vector>
 

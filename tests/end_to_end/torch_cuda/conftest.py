@@ -1,3 +1,17 @@
+"""Runs PyPI's torch unmodified, on the emulator or on real GPUs.
+
+LD_PRELOAD puts the emulator before torch's CUDA runtime, driver and NCCL. The tensors, the three
+allocators, streams, graphs, DLPack, DistributedDataParallel and its process group are torch's
+own, but its kernels cannot run: see kernels_on_cpu.py. A test of stream order or of a graph uses
+only copies, through `on_gpu` and `assign` in gpu.py. In C++, an operator that needs a kernel
+fails with cudaErrorNotSupported. A CUDA call that is not emulated reaches NVIDIA's runtime, and
+fails with cudaErrorInsufficientDriver.
+
+Mark a test `emulator` if it needs the controls, and `hardware` if it needs Triton. So does
+mode="reduce-overhead", unless the function only writes; the emulator runs other graph trees
+through backend="cudagraphs".
+"""
+
 import pytest
 import torch
 from end_to_end.torch_cuda.gpu import EMULATED
