@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rankmeter/language.hpp"
-#ifdef RANKMETER_LANGUAGE_FITS
+#include "rankmeter/detail/language.hpp"
+#ifdef RANKMETER_DETAIL_LANGUAGE_FITS
 
 #include <chrono>
 #include <memory>

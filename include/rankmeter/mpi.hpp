@@ -1,8 +1,8 @@
 // Ranks from MPI. Link `rankmeter::mpi`.
 #pragma once
 
-#include "rankmeter/language.hpp"
-#ifdef RANKMETER_LANGUAGE_FITS
+#include "rankmeter/detail/language.hpp"
+#ifdef RANKMETER_DETAIL_LANGUAGE_FITS
 
 #include <mpi.h>
 

@@ -1,8 +1,8 @@
 // Ranks from NCCL, for a trainer that has neither MPI nor libtorch. It needs no nccl.h.
 #pragma once
 
-#include "rankmeter/language.hpp"
-#ifdef RANKMETER_LANGUAGE_FITS
+#include "rankmeter/detail/language.hpp"
+#ifdef RANKMETER_DETAIL_LANGUAGE_FITS
 
 #include <memory>
 

@@ -5,8 +5,8 @@
 // complex and meta tensors throw `std::invalid_argument`, as do those whose storage was freed.
 #pragma once
 
-#include "rankmeter/language.hpp"
-#ifdef RANKMETER_LANGUAGE_FITS
+#include "rankmeter/detail/language.hpp"
+#ifdef RANKMETER_DETAIL_LANGUAGE_FITS
 
 #include <ATen/core/Tensor.h>
 

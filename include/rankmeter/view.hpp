@@ -1,8 +1,8 @@
 // How numbers are handed over.
 #pragma once
 
-#include "rankmeter/language.hpp"
-#ifdef RANKMETER_LANGUAGE_FITS
+#include "rankmeter/detail/language.hpp"
+#ifdef RANKMETER_DETAIL_LANGUAGE_FITS
 
 #include <array>
 #include <bit>
@@ -23,9 +23,9 @@ struct __nv_fp8_e5m2;  // NOLINT(bugprone-reserved-identifier): CUDA's name
 
 // With it Clang warns of a view that outlives a temporary. GCC has no such attribute.
 #if __has_cpp_attribute(clang::lifetimebound)
-#define RANKMETER_LIFETIME_BOUND [[clang::lifetimebound]]
+#define RANKMETER_DETAIL_LIFETIME_BOUND [[clang::lifetimebound]]
 #else
-#define RANKMETER_LIFETIME_BOUND
+#define RANKMETER_DETAIL_LIFETIME_BOUND
 #endif
 
 namespace rankmeter {
@@ -121,7 +121,7 @@ View bounded_view(const T* data, std::size_t count) {
 
 /// All of a range, which must outlive the view. A temporary lasts for the call that it is given to.
 template <std::ranges::contiguous_range Range>
-View host_view(const Range& values RANKMETER_LIFETIME_BOUND) {
+View host_view(const Range& values RANKMETER_DETAIL_LIFETIME_BOUND) {
   return detail::bounded_view(std::ranges::data(values), std::ranges::size(values));
 }
 /// The elements of a `std::span` and its like outlive it.

@@ -50,7 +50,7 @@ def test_the_static_libraries_name_nothing_of_a_trainers_copies(libdir):
 
 @pytest.mark.parametrize("library", ["librankmeter.so", "librankmeter_mpi.so"])
 def test_the_shared_libraries_export_only_the_interface(prefix, libdir, library):
-    headers = "".join(path.read_text() for path in (prefix / "include/rankmeter").iterdir())
+    headers = "".join(path.read_text() for path in (prefix / "include/rankmeter").glob("*.h*"))
     names = symbols("--dynamic", "--defined-only", libdir / library)
     for name in {name for name in names if not name.startswith("RANKMETER_")}:
         public = re.match(

@@ -21,5 +21,5 @@
 #error \
     "_GLIBCXX_DEBUG changes the layout of containers, and rankmeter was built without it. Include the C header <rankmeter/rankmeter.h>, or build rankmeter with that flag and define RANKMETER_DEBUG_CONTAINERS."
 #else
-#define RANKMETER_LANGUAGE_FITS
+#define RANKMETER_DETAIL_LANGUAGE_FITS
 #endif
