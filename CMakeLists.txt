@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(SKBUILD)
   include(python/toolchain/Use.cmake)
 endif()
-project(rankmeter VERSION 1.0.0 LANGUAGES CXX
+project(rankmeter VERSION 1.1.0 LANGUAGES CXX
         DESCRIPTION "The metrics logger for multi-GPU training")
 
 include(cmake/Options.cmake)

@@ -21,7 +21,7 @@ extern "C" {
 #endif
 
 /* The release, as 10000 * major + 100 * minor + patch: of this header, and of the library. */
-#define RANKMETER_VERSION 10000
+#define RANKMETER_VERSION 10100
 int32_t rankmeter_version(void);
 
 /* Errors. No exception leaves a call. A failed peer, disk or sink is no error: it is warned of, and
