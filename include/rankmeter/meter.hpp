@@ -19,13 +19,14 @@ struct MeterState;
 struct Access;
 }  // namespace detail
 
+/// For `Logger::meter`. Give a name the same options on every rank.
 struct MeterOptions {
-  Kind kind = Kind::mean;
-  bool reduce = true;  ///< If false, the meter does nothing on other ranks than the primary.
+  Kind kind = Kind::mean;  ///< How the values of a window become one number.
+  bool reduce = true;      ///< If false, the meter does nothing on other ranks than the primary.
   /// The curves get a point for each step, in place of the window's. Reports stay as they are.
   bool each_step = false;
-  /// There is a "spike" incident when the highest rank's value in a step lies this many robust
-  /// deviations above its last 128 steps. It implies `each_step`.
+  /// There is a "spike" incident when the highest value of any rank in a step lies this many robust
+  /// deviations above the last 128 steps. It must be above 1, and implies `each_step`.
   std::optional<double> spike{};
 
   bool operator==(const MeterOptions&) const = default;
@@ -45,6 +46,7 @@ class Meter {
   /// Forgets this rank's values in the window, but not that any was non-finite.
   void reset() const;
 
+  /// The meter's name, and the members of its `MeterOptions`.
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] Kind kind() const;
   [[nodiscard]] bool reduce() const;

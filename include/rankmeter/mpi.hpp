@@ -12,9 +12,10 @@
 
 namespace rankmeter {
 
-/// Collective over `comm`, of which it takes a duplicate, so that its traffic never mixes with the
-/// trainer's. Below `MPI_THREAD_MULTIPLE`, each flush waits for the other ranks. A logger that is
-/// still open closes at the start of `MPI_Finalize`.
+/// Takes the ranks from a duplicate of `comm`, so that the logger's traffic never mixes with the
+/// trainer's. This call is collective over `comm`, and waits. Below `MPI_THREAD_MULTIPLE`, each
+/// flush waits for the other ranks. A logger that is still open closes at the start of
+/// `MPI_Finalize`.
 std::shared_ptr<Communicator> mpi(MPI_Comm comm);
 
 }  // namespace rankmeter

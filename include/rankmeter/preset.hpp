@@ -1,4 +1,4 @@
-// The schedules, tags and line shapes of other loggers. See docs/migrating.md.
+// The schedules, tags and line shapes of other loggers. See docs/reference/presets.md.
 #pragma once
 
 #include <cstdint>

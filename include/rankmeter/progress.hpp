@@ -1,4 +1,4 @@
-// How far a run has come, and how fast it goes. See docs/progress.md.
+// How far a run has come, and how fast it goes. See docs/guides/progress.md.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,7 @@ struct ProgressUpdate {
   std::optional<double> flops{};  ///< The operations of each step, over all ranks.
 };
 
+/// One device's memory in bytes. What is not known is left empty.
 struct GpuMemory {
   std::optional<std::int64_t> peak_allocated_bytes{};  ///< From a framework's allocator.
   std::optional<std::int64_t> peak_reserved_bytes{};   ///< From a framework's allocator.
@@ -59,7 +60,8 @@ struct Progress {
   std::optional<std::int64_t> finished_epoch{};
   std::optional<double> finished_epoch_seconds{};
 
-  /// `ProgressUpdate::flops` a second in this window, as a share of all ranks' `peak_flops`.
+  /// Model FLOPs utilisation in this window: `ProgressUpdate::flops` a second, as a share of all
+  /// ranks' `peak_flops`. 0.4 is 40%.
   std::optional<double> mfu{};
   /// The most GPU memory that any rank holds, and that rank.
   std::optional<std::int64_t> max_gpu_memory_bytes{};

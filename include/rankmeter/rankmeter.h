@@ -1,7 +1,8 @@
 /* The C interface, for C99, any C++, nvcc and other languages. Link `-lrankmeter`.
  *
- * Each call is the C++ one of the same name, whose header says more. Calls are thread-safe, local
- * and do not wait, unless they say otherwise. Text is UTF-8, and is copied.
+ * Each call and member is the C++ one of the same name, whose header says more. A call is
+ * thread-safe, is local and does not wait, unless its comment says otherwise. Device values are
+ * read on the stream of their view. Text is UTF-8, and is copied.
  *
  * The ABI is stable: a program runs with every later librankmeter.so.1. Structs gain members only
  * at the end, so the calls that fill one of yours take its size.
@@ -24,15 +25,16 @@ extern "C" {
 #define RANKMETER_VERSION 10100
 int32_t rankmeter_version(void);
 
-/* Errors. No exception leaves a call. A failed peer, disk or sink is no error: it is warned of, and
- * counted in `rankmeter_health`. */
+/* Errors. No exception leaves a call. A failed rank, disk or sink is no error: the logger prints a
+ * warning, and counts it in `rankmeter_health`. */
 
+/* What a call that can fail returns: one of the constants below. */
 typedef int32_t rankmeter_status_t;
 enum {
   RANKMETER_OK = 0,
   RANKMETER_MISUSE = 1,    /* A bad argument, or a call out of order. Nothing has changed. */
-  RANKMETER_FAILURE = 2,   /* The folder, the device, the ranks or memory cannot be had. */
-  RANKMETER_NONFINITE = 3, /* Under RANKMETER_ON_NONFINITE_RAISE, on all that are connected. */
+  RANKMETER_FAILURE = 2,   /* The folder, the device, the ranks or memory are not available. */
+  RANKMETER_NONFINITE = 3, /* A NaN or an Inf, under RANKMETER_ON_NONFINITE_RAISE. */
   RANKMETER_TIMEOUT = 4    /* From `rankmeter_flush_result`. */
 };
 
@@ -43,6 +45,7 @@ const char* rankmeter_error_message(void);
 
 typedef struct CUstream_st* rankmeter_stream_t; /* A `cudaStream_t`. Null is the legacy stream. */
 
+/* The type of an element, for `dtype`. */
 enum {
   RANKMETER_FLOAT64,
   RANKMETER_FLOAT32,
@@ -61,7 +64,8 @@ enum {
   RANKMETER_FLOAT8_E5M2
 };
 
-/* Make one with the three calls below. This struct never changes. */
+/* A value or a weight. Make one with the three calls below, and leave its members alone. This
+ * struct never changes. */
 typedef struct rankmeter_value_t {
   int32_t sort;
   int32_t dtype;
@@ -71,6 +75,7 @@ typedef struct rankmeter_value_t {
   double number;
 } rankmeter_value_t;
 
+/* One number. */
 rankmeter_value_t rankmeter_number(double number);
 /* `count` contiguous elements. The call that is given the view captures them, in stream order on a
  * device, so they may be overwritten as soon as it returns. */
@@ -80,6 +85,7 @@ rankmeter_value_t rankmeter_device_view(const void* data, int32_t dtype, size_t 
 
 /* Results. The library owns them. */
 
+/* What a meter makes of the values in a window, for `kind`. */
 enum {
   RANKMETER_KIND_MEAN,
   RANKMETER_KIND_SUM,
@@ -121,7 +127,7 @@ typedef struct rankmeter_alert_t {
   int32_t ranks_affected;
 } rankmeter_alert_t;
 
-/* Anything else that someone on call wants to hear of, such as a "stall". */
+/* An event other than an alert that someone on call wants to hear of, such as a "stall". */
 typedef struct rankmeter_incident_t {
   const char* message;
   const char* kind;
@@ -130,7 +136,7 @@ typedef struct rankmeter_incident_t {
   const char* note;
   int64_t step;
   double time;
-  const int32_t* ranks; /* The culprits. */
+  const int32_t* ranks; /* The ranks to blame, ascending. */
   size_t rank_count;
 } rankmeter_incident_t;
 
@@ -145,16 +151,18 @@ typedef struct rankmeter_report_t {
   bool partial; /* Some rank's values are missing. */
 } rankmeter_report_t;
 
-/* Null for a meter that no rank wrote in that window. */
+/* Returns that meter's reading, or null if no rank wrote it in that window. */
 const rankmeter_reading_t* rankmeter_report_find(const rankmeter_report_t* report,
                                                  const char* name);
 
 /* Opening and closing. */
 
+/* For `on_nonfinite`. With RAISE, each connected rank's next flush or close gives the error. */
 enum { RANKMETER_ON_NONFINITE_WARN, RANKMETER_ON_NONFINITE_RAISE };
+/* For `transport`: what carries the all-reduce of a flush. */
 enum { RANKMETER_TRANSPORT_AUTOMATIC, RANKMETER_TRANSPORT_NCCL, RANKMETER_TRANSPORT_HOST };
 #define RANKMETER_NO_DEVICE (-1)  /* For `device`: leave CUDA alone. */
-#define RANKMETER_UNSET INT32_MIN /* A number that C++ would leave empty. */
+#define RANKMETER_UNSET INT32_MIN /* For an optional number: use the default. */
 
 /* Begin with `rankmeter_options_init`, and give every rank the same. Times are in seconds. */
 typedef struct rankmeter_options_t {
@@ -174,8 +182,8 @@ typedef struct rankmeter_options_t {
   bool jsonl;
   bool console;
   bool spread;
-  /* Called on the primary, each from a thread of its own. What they are given ends with the call.
-   * They must not step, flush, close or free the logger. */
+  /* The primary calls these with `context`, each from a thread of its own. The alert or incident is
+   * valid only during the call. They must not step, flush, close or free the logger. */
   void (*on_alert)(const rankmeter_alert_t* alert, void* context);
   void (*on_incident)(const rankmeter_incident_t* incident, void* context);
   void* context;
@@ -184,27 +192,29 @@ typedef struct rankmeter_options_t {
 /* Sets the defaults. `size` is `sizeof(rankmeter_options_t)`. */
 void rankmeter_options_init(rankmeter_options_t* options, size_t size);
 
-/* The ranks of a job. Give it to `rankmeter_open`, which does the work, tells of any error and
- * frees it. `rankmeter_mpi` is at the end of this file. */
+/* The ranks of a job. Making one is local. Give it to `rankmeter_open`, which connects the ranks,
+ * reports any error and frees it. `rankmeter_mpi` is at the end of this file. */
 typedef struct rankmeter_communicator_t rankmeter_communicator_t;
 /* This process alone, whatever launched it. */
 rankmeter_communicator_t* rankmeter_self(void);
 /* The ranks of an `ncclComm_t`. Each flush then waits for its stream and for the other ranks. */
 rankmeter_communicator_t* rankmeter_nccl(struct ncclComm* comm);
 
+/* One rank's part of a run's log. */
 typedef struct rankmeter_logger_t rankmeter_logger_t;
 
-/* Collective; waits. With a null communicator the job is one process. After an error `*log` is
- * null. */
+/* Makes a logger. This call is collective and waits for the other ranks. With a null communicator
+ * the job is one process. After an error `*log` is null. */
 rankmeter_status_t rankmeter_open(const rankmeter_options_t* options,
                                   rankmeter_communicator_t* communicator, rankmeter_logger_t** log);
-/* Collective and idempotent; waits for every rank. Flushes what is left, and syncs the files. */
+/* Flushes what is left, and syncs the files. This call is collective and waits for every rank. A
+ * second call does nothing. */
 rankmeter_status_t rankmeter_close(rankmeter_logger_t* log);
 /* Frees the logger and its meters. If it is open, it closes, and gives the other ranks 5 s to do
  * the same. No other call on it may be under way. Null is ignored. */
 void rankmeter_free(rankmeter_logger_t* log);
 
-/* These give -1 for a null logger. The primary is rank 0. */
+/* This process's rank, and the number of ranks; -1 for a null logger. The primary is rank 0. */
 int32_t rankmeter_rank(const rankmeter_logger_t* log);
 int32_t rankmeter_world_size(const rankmeter_logger_t* log);
 
@@ -220,27 +230,30 @@ typedef struct rankmeter_health_t {
   int64_t overflows;
 } rankmeter_health_t;
 
-/* `size` is `sizeof(rankmeter_health_t)`. */
+/* Fills `health`. `size` is `sizeof(rankmeter_health_t)`. */
 rankmeter_status_t rankmeter_health(const rankmeter_logger_t* log, rankmeter_health_t* health,
                                     size_t size);
 
 /* Writing. */
 
+/* For `rankmeter_meter`. Begin with `rankmeter_meter_options_init`. */
 typedef struct rankmeter_meter_options_t {
   size_t size;
   int32_t kind;
   bool reduce;    /* If false, the meter does nothing on other ranks than the primary. */
   bool each_step; /* The curves get a point for each step. */
-  double spike;   /* So many robust deviations above the last steps are an incident. */
+  double spike;   /* A step this many robust deviations above the last 128 is an incident. */
 } rankmeter_meter_options_t;
 
 /* Sets the defaults, which make a mean. `size` is `sizeof(rankmeter_meter_options_t)`. */
 void rankmeter_meter_options_init(rankmeter_meter_options_t* options, size_t size);
 
+/* A handle to one named meter. It is valid until the logger is freed. */
 typedef struct rankmeter_meter_t rankmeter_meter_t;
 
-/* The meter of that name, which the logger owns. With null options a new one is a mean. `meter` may
- * be null, for a meter that is written by name. May wait when it needs more device memory. */
+/* Finds or makes the meter of that name. With null options a new one is a mean. `meter` may be null
+ * if you will write by name. Making a meter may wait for device memory, also where one of the
+ * writes below makes it. */
 rankmeter_status_t rankmeter_meter(rankmeter_logger_t* log, const char* name,
                                    const rankmeter_meter_options_t* options,
                                    rankmeter_meter_t** meter);
@@ -255,13 +268,15 @@ rankmeter_status_t rankmeter_write(rankmeter_logger_t* log, const char* name,
 rankmeter_status_t rankmeter_write_each(rankmeter_logger_t* log, const char* name,
                                         rankmeter_value_t values, rankmeter_value_t weight);
 
-/* Bins the values where they live. The result travels with the next flush, and is merged over the
- * ranks unless `reduce` is false, as it should be for replicated tensors. */
+/* Counts the values into bins, on the device if they are there. The result is sent with the next
+ * flush, and is merged over the ranks. Pass false as `reduce` for a tensor that every rank holds a
+ * copy of. */
 rankmeter_status_t rankmeter_histogram(rankmeter_logger_t* log, const char* name,
                                        rankmeter_value_t values, int64_t step, bool reduce);
 /* Whether `histograms_every` divides the step. */
 bool rankmeter_histograms_due(const rankmeter_logger_t* log, int64_t step);
 
+/* A running timer. */
 typedef struct rankmeter_timer_t rankmeter_timer_t;
 
 /* Starts a timer on the host's clock, or one for the work that is queued on `stream`. */
@@ -269,35 +284,38 @@ rankmeter_status_t rankmeter_timer(rankmeter_logger_t* log, const char* name,
                                    rankmeter_timer_t** timer);
 rankmeter_status_t rankmeter_device_timer(rankmeter_logger_t* log, const char* name,
                                           rankmeter_stream_t stream, rankmeter_timer_t** timer);
-/* Writes its seconds to the meter of its name, and frees it. */
+/* Writes the timer's seconds to the meter of its name, and frees the timer. */
 rankmeter_status_t rankmeter_timer_stop(rankmeter_timer_t* timer);
 
-/* Says what this rank works on in this step. Alerts and incidents carry their culprit's note. */
+/* Says what this rank works on in this step. An alert or an incident carries the note of the rank
+ * that it blames. */
 rankmeter_status_t rankmeter_note(rankmeter_logger_t* log, const char* text);
 
 /* Ending steps and windows. */
 
-/* Only for these two calls' `stream`: the one of the last device write, step or flush. */
+/* As the `stream` of a step or a flush only: that of the last device write, step or flush. */
 /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared. */
 #define RANKMETER_LAST_STREAM ((rankmeter_stream_t)(intptr_t)-1)
 
-/* A window on its way. It may outlive the logger. */
+/* A flush whose report may not have arrived yet. It may outlive the logger. */
 typedef struct rankmeter_flush_t rankmeter_flush_t;
 
-/* Ends a step; steps strictly increase. When `every` divides the step it is a `rankmeter_flush`,
- * and otherwise `*flush` is set to null. */
+/* Ends a step. Each step's number must be higher than the last. When `every` divides it, the call
+ * is a `rankmeter_flush`, and so collective. Otherwise `*flush` is set to null. */
 rankmeter_status_t rankmeter_step(rankmeter_logger_t* log, int64_t step, rankmeter_stream_t stream,
                                   rankmeter_flush_t** flush);
-/* Collective. Ends the window at this step, which may repeat the last one. Device work goes on
+/* Ends the window at this step, which may repeat the last one. This call is collective, but waits
+ * for the other ranks only as `rankmeter_nccl` and `rankmeter_mpi` say. Its device work goes on
  * `stream`. `flush` may be null; if it is not, give `*flush` to `rankmeter_flush_free`. */
 rankmeter_status_t rankmeter_flush(rankmeter_logger_t* log, int64_t step, rankmeter_stream_t stream,
                                    rankmeter_flush_t** flush);
+/* Whether the report has arrived. */
 bool rankmeter_flush_done(const rankmeter_flush_t* flush);
 /* Waits for the report, which is valid until the flush is freed. `timeout` may be INFINITY: a lost
  * peer gives a partial report after the logger's own timeout. */
 rankmeter_status_t rankmeter_flush_result(rankmeter_flush_t* flush, double timeout,
                                           const rankmeter_report_t** report);
-/* It does not cancel the flush. Null is ignored. */
+/* Frees the handle and its report, but does not cancel the flush. Null is ignored. */
 void rankmeter_flush_free(rankmeter_flush_t* flush);
 
 #ifdef __cplusplus

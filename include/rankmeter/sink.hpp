@@ -16,6 +16,7 @@ namespace rankmeter {
 
 // `time` is always in seconds since 1970.
 
+/// One point of a curve.
 struct Scalar {
   std::string name{};
   std::int64_t step = 0;
@@ -38,6 +39,7 @@ struct Histogram {
   std::vector<std::int64_t> counts{};  ///< Of `edges[i] <= x < edges[i + 1]`.
 };
 
+/// From `Logger::image`. A batch has become one grid.
 struct Image {
   std::string name{};
   std::int64_t step = 0;
@@ -48,6 +50,7 @@ struct Image {
   std::vector<std::uint8_t> pixels{};  ///< Row-major, channels last.
 };
 
+/// From `Logger::text`.
 struct Text {
   std::string name{};
   std::int64_t step = 0;
@@ -55,6 +58,7 @@ struct Text {
   std::string text{};  ///< Markdown.
 };
 
+/// Hyperparameters by name.
 using HParams = std::map<std::string, std::variant<bool, std::int64_t, double, std::string>>;
 
 /// Receives a run's results on the primary rank. Override what you need.
@@ -65,10 +69,13 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
+  /// Receives one window's meters.
   virtual void on_report(const Report& /*report*/) {}
   /// Every alert, earliest first, before the report that holds it.
   virtual void on_alerts(const std::vector<Alert>& /*alerts*/) {}
+  /// Receives a rank whose time in a timer has stayed above the others'.
   virtual void on_slow_rank(const SlowRank& /*slow*/) {}
+  /// These five receive what the `Logger` call of the same name has logged.
   virtual void on_scalar(const Scalar& /*scalar*/) {}
   virtual void on_histogram(const Histogram& /*histogram*/) {}
   virtual void on_image(const Image& /*image*/) {}
@@ -82,10 +89,12 @@ class Sink {
   /// Makes it durable. Comes within 2 s of a `flush`, and again for as long as it throws.
   virtual void sync() {}
 
-  /// A burst of one kind is thinned out. A slow rank comes both here and to `on_slow_rank`.
+  /// Receives each incident, but only some of a long burst of one kind. A slow rank comes both here
+  /// and to `on_slow_rank`.
   virtual void on_incident(const Incident& /*incident*/) {}
-  /// Follows each report with what to draw for it, by ascending step: a point for each meter, or
-  /// for each of its steps under `each_step`. One at a name's last step again replaces that point.
+  /// Follows each report with the points to draw for it, by ascending step. There is one for each
+  /// meter, or under `each_step` one for each of its steps. A point at the same step as a name's
+  /// last one replaces that one. A sink that draws curves should use this, and not `on_report`.
   virtual void on_points(const std::vector<Scalar>& /*points*/) {}
 };
 

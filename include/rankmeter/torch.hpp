@@ -2,7 +2,10 @@
 //
 // With this header an `at::Tensor` is a `Value`. It is read where it lives, on torch's current
 // stream, and no autograd graph is kept. An undefined tensor is ignored. Sparse, nested, quantized,
-// complex and meta tensors throw `std::invalid_argument`, as do those whose storage was freed.
+// complex and meta tensors throw `std::invalid_argument`, as do those whose storage was freed and
+// those on another device than the CPU or CUDA. Other real types and any strides are read in place.
+// Only a float8 other than e4m3fn and e5m2, or a view with the negative bit, is first converted on
+// its device.
 #pragma once
 
 #include "rankmeter/detail/language.hpp"
@@ -35,18 +38,26 @@ struct detail::ViewAdapter<at::Tensor> {
   static View view(const at::Tensor& tensor);
 };
 
-/// Collective over `group`, whatever its back end; waits for `timeout` at most, then throws
-/// `std::runtime_error`. The ranks talk through the group's store, on connections and keys of their
-/// own, so their traffic never mixes with the trainer's. The group may be destroyed first.
+/// Takes the ranks from `group`, whatever its back end. This call is collective over the group. It
+/// waits for `timeout` at most, and then throws `std::runtime_error`.
+///
+/// The ranks reduce up and down a tree of keys in the group's store, on connections of their own.
+/// So their traffic never mixes with the trainer's, and the group may be destroyed first. Keys from
+/// before an elastic restart are never taken for fresh ones. A rank's traffic does not grow with
+/// the job, but all of it passes through the one store. With the NCCL transport that is only new
+/// names and histograms. A rank that dies is noticed at the logger's `timeout`, and not sooner.
 std::shared_ptr<Communicator> c10d(const ::c10d::ProcessGroup& group,
                                    Seconds timeout = Seconds(300));
 /// The same, for a trainer that holds a store and a bare back end such as `ProcessGroupNCCL`.
 std::shared_ptr<Communicator> c10d(const c10::intrusive_ptr<::c10d::Store>& store, int rank,
                                    int world_size, Seconds timeout = Seconds(300));
 /// The same, for the ranks that a launcher started: torchrun, also after an elastic restart, or
-/// another with `MASTER_ADDR` and `MASTER_PORT` set. Null, for one process, if there are no others.
+/// another with `MASTER_ADDR` and `MASTER_PORT` set. It returns null, which means one process, if
+/// there are no others. Where no torchrun agent serves the store, rank 0 does. If the trainer opens
+/// a `TCPStore` on the same port, give that store `multiTenant = true`.
 std::shared_ptr<Communicator> c10d_from_env(Seconds timeout = Seconds(300));
 
+/// For `log_module`.
 struct ModuleOptions {
   /// Tells modules apart. With "gen" the tags are `grad_norm/gen`, `Parameters/gen.<parameter>`
   /// and `Gradients/gen.<parameter>`.
@@ -59,17 +70,23 @@ struct ModuleOptions {
 };
 
 /// Writes the L2 norm of all the module's gradients, if it has any, to the mean meter `grad_norm`,
-/// and logs the histograms `Parameters/<parameter>` and `Gradients/<parameter>`. A parameter that
-/// has several names counts once. Call it once a step, after `backward`.
-/// Local; works on torch's current stream and does not wait.
+/// and logs the histograms `Parameters/<parameter>` and `Gradients/<parameter>`. Call it once a
+/// step, after `backward` and after unscaling. It is local, works on torch's current stream and
+/// does not wait.
+///
+/// The norm is computed in float64. A parameter that has several names counts once. A sparse
+/// gradient counts by its stored values, and a complex one by its real and imaginary parts.
 void log_module(Logger& log, const torch::nn::Module& module, std::int64_t step,
                 const ModuleOptions& options = {});
 
+/// For `watch`.
 struct WatchOptions {
   /// Tells models apart. With "gen" the meters are `grad/total/gen`, `grad/gen.<parameter>` and so
   /// on.
   std::string name{};
-  /// Ranks that have a parameter of one name hold copies of it, so a difference is a "drift".
+  /// Whether ranks that have a parameter of one name hold copies of it, so that a difference is a
+  /// "drift" incident. If false, there is no such incident, and a norm is the root mean square of
+  /// the ranks' own.
   bool replicated = true;
 };
 
@@ -83,11 +100,11 @@ class [[nodiscard]] Watch {
   /// the last one + 1.
   void gradients(std::optional<std::int64_t> step = {}) const;
   /// Writes the tensor to `output/<name>`, and later its gradient to `output_grad/<name>`, and
-  /// returns it. The name stands for the code since the probe before. A batch goes under the name
-  /// "input", and is only checked. Nothing is written without grad mode, or while the module is in
-  /// eval mode.
+  /// returns the tensor. In an alert, the name stands for all the code since the probe before. Give
+  /// the batch the name "input", and it is only checked for NaN and Inf. Nothing is written without
+  /// grad mode, or while the module is in eval mode.
   at::Tensor probe(std::string_view name, const at::Tensor& tensor) const;  // NOLINT(*-nodiscard)
-  /// Later calls do nothing, and neither do the probes that await their gradient.
+  /// Ends the watch. Later calls do nothing, and neither do probes that await their gradient.
   void remove() const;
 
  private:
@@ -98,8 +115,8 @@ class [[nodiscard]] Watch {
   std::shared_ptr<State> state_;
 };
 
-/// Watches the parameters that the module has now. Local; it makes their meters, and may wait for
-/// device memory.
+/// Watches the parameters that the module has now. This call is local. It makes their meters, and
+/// so may wait for device memory.
 Watch watch(Logger& log, const torch::nn::Module& module, const WatchOptions& options = {});
 
 /// Of a layer under spectral normalisation. Each is a scalar on the weight's device.

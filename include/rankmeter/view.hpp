@@ -30,8 +30,8 @@ struct __nv_fp8_e5m2;  // NOLINT(bugprone-reserved-identifier): CUDA's name
 
 namespace rankmeter {
 
-/// Elements in host or device memory. A call captures them, in stream order on a device, so the
-/// caller may overwrite or free them as soon as it returns.
+/// Elements in host or device memory, which the view does not own. A call captures them, in stream
+/// order on a device, so the caller may overwrite or free them as soon as it returns.
 struct View {
   static constexpr int max_dims = 8;
 
@@ -45,7 +45,8 @@ struct View {
   std::shared_ptr<const void> owner{};           ///< Optional: keeps a temporary alive.
   /// Optional: the CUDA device that holds the elements. It is trusted, and saves a query of `data`.
   std::optional<int> device{};
-  /// Optional: the memory that `data` lies in. `host_view` of a range sets it.
+  /// Optional: the memory that `data` lies in, which `with_shape` checks. `host_view` of a range
+  /// sets it. A view of a pointer has none, since the pointer may lead into a larger tensor.
   std::optional<std::span<const std::byte>> bounds{};
 
   /// The number of elements.
@@ -97,7 +98,7 @@ struct ViewAdapter;
 
 }  // namespace detail
 
-/// `count` contiguous elements in host memory.
+/// `count` contiguous elements in host memory. It cannot tell that a pointer is a device's.
 inline View host_view(const void* data, DType dtype, std::size_t count) {
   return {.data = data,
           .dtype = dtype,
@@ -119,7 +120,9 @@ View bounded_view(const T* data, std::size_t count) {
 }
 }  // namespace detail
 
-/// All of a range, which must outlive the view. A temporary lasts for the call that it is given to.
+/// All of a range, which must outlive the view. A temporary lasts for the call that it is given to,
+/// so a view of one that is kept in a variable dangles. Clang warns of that, though not behind a
+/// `with_shape`.
 template <std::ranges::contiguous_range Range>
 View host_view(const Range& values RANKMETER_DETAIL_LIFETIME_BOUND) {
   return detail::bounded_view(std::ranges::data(values), std::ranges::size(values));
