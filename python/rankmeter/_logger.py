@@ -27,17 +27,26 @@ _ABSENT: Any = object()
 
 
 class Logger(_copies.Shared):
-    """One rank's end of a run's log. Making one is collective, and waits.
+    """One rank's part of a run's log. Making one is collective, and waits for the other ranks.
 
-    Calls are local and do not wait, unless they say otherwise. All are thread-safe, but every rank
-    must make the collective ones in the same order. Misuse raises ValueError, TypeError or
-    RuntimeError and changes nothing. A failed peer, disk or sink never raises: it is warned of, and
-    counted in `health`. A logger stays open until `close` or the end of the process. A deep copy of
-    its holder shares it.
+    A call is local and does not wait, unless its docstring says otherwise. CUDA tensors are read on
+    torch's current stream. All calls are thread-safe, but every rank must make the collective ones
+    in the same order. Misuse raises ValueError, TypeError or RuntimeError and changes nothing. A
+    failed rank, disk or sink never raises: the logger warns, and counts it in `health`.
+
+    Every call that can wait releases the GIL. Ctrl-C interrupts the wait for other ranks, but if it
+    does so in the constructor, the job must start again. Of a signal handler's exceptions in such a
+    wait, only KeyboardInterrupt and SystemExit arrive as themselves; others count as a lost rank.
+
+    A deep copy of a model that holds a logger or a meter shares it. So does a pickle that is loaded
+    in the same process while the logger is open. Loaded anywhere else, it warns and drops what it
+    is given, so assign a new one. A loaded timer is stopped.
 
     Args:
         dir: The run's folder, which only the primary touches. With None no files are written.
-            In a notebook or a shell with one rank, it ends an open logger of the same folder.
+            A leading "~" is the home folder, and a URL is a ValueError. In a notebook or a shell
+            with one rank, it ends an open logger of the same folder, with a warning, and that one
+            then drops what it is given. In a script, that is a RuntimeError.
         every: `step` flushes when this divides the step: 50, or the preset's. With 0 it never does.
         total_steps: The run's last step, for the ETA.
         resume_step: The last step that the checkpoint holds. Readers drop older points after it.
@@ -47,18 +56,25 @@ class Logger(_copies.Shared):
         on_alert: Called on the primary, from a thread of its own, at most once in 120 minutes for
             each meter.
         transport: What carries a flush. "host" never holds up a device.
-        device: By default the current CUDA device if it is in use, else the first CUDA value's.
+        device: An index, "cuda:1", "cpu" or a `torch.device`. By default the current CUDA device if
+            it is in use, else the first CUDA value's.
         preset: The schedule, tags and lines of another logger.
         sinks: More sinks, beside TensorBoard, JSON lines and the console.
-        spread: Draws each meter's minimum and maximum in TensorBoard, beside its mean.
+        tensorboard: Whether to write event files.
+        jsonl: Whether to write metrics.jsonl and alerts.jsonl.
+        console: Whether to print reports, alerts and incidents.
+        spread: Draws the minimum and maximum of each mean meter too. Not with a preset.
         histograms_every: `histograms_due` holds when this divides the step.
         gpu_memory: An allocator's figures. By default torch's if it uses CUDA, else the driver's.
         group: A torch process group, an mpi4py communicator or the result of `rankmeter.nccl`. By
             default the whole job. With "self" it is this process alone, whatever launched it.
-        on_incident: Called on the primary, from a thread of its own. A burst is thinned out.
+        on_incident: Called with each incident on the primary, from a thread of its own. Of a burst
+            of one kind it gets the first 8, and then one a minute.
         stall_after: After so many seconds without a step or a write there is a stall. By default
             the larger of 120 and 10 usual steps, and `timeout` until the first step has ended.
-        slow_ratio: A rank is named when its time in a timer stays this many times the others'.
+            Infinity turns it off.
+        slow_ratio: A rank is reported as slow when its time in a timer stays this many times the
+            others'. By default 1.13. Infinity turns it off.
         peak_flops: One device's operations a second, for `Progress.mfu`. By default a known card's
             dense bfloat16 peak.
     """
@@ -136,15 +152,17 @@ class Logger(_copies.Shared):
 
     @property
     def rank(self) -> int:
+        """This process's rank in the logger's group."""
         return self._native.rank
 
     @property
     def world_size(self) -> int:
+        """The number of ranks in the logger's group."""
         return self._native.world_size
 
     @property
     def is_primary(self) -> bool:
-        """Rank 0 of the group. Only it creates files."""
+        """Whether this is rank 0, which alone writes the files and runs the sinks."""
         return self._native.rank == 0
 
     def meter(
@@ -156,14 +174,17 @@ class Logger(_copies.Shared):
         each_step: bool | None = None,
         spike: float | None = None,
     ) -> Meter:
-        """The meter of that name. A new one is a reduced mean, unless the options say otherwise.
+        """Returns the meter of that name. A new one is a mean, unless the options say otherwise.
 
-        Other options than the meter already has are misuse. With `reduce=False` it does nothing on
-        other ranks than the primary. May wait when it needs more device memory.
+        It is misuse to give an existing meter other options than it has. Making a meter may wait
+        for device memory, also where a write makes it.
 
-        With `each_step` its curve has a point for each step, in place of each window. `spike`
-        implies that, and gives an incident when a rank's value in a step lies that many robust
-        deviations above the last 128 steps.
+        Args:
+            kind: How the values of a window become one number.
+            reduce: If False, the meter does nothing on other ranks than the primary.
+            each_step: The curve gets a point for each step, in place of one for each window.
+            spike: There is an incident when a rank's value in a step lies this many robust
+                deviations above the last 128 steps. It must be above 1, and implies `each_step`.
         """
         if TRACED is True:
             return _compiled.inputs.find_meter(self, name, kind, reduce, each_step, spike)
@@ -186,9 +207,31 @@ class Logger(_copies.Shared):
     @overload
     def write(self, name: Values, /, *, weight: Value = 1) -> None: ...
     def write(self, name: str | Values, value: Any = _ABSENT, weight: Value = _ABSENT) -> None:
-        """As `meter(name).write(value, weight)`; or a mapping of names to values, in one launch.
+        """Does `meter(name).write(value, weight)`, or writes a mapping's values in one launch.
 
-        The names in a nested mapping are joined by "/".
+        The names in a nested mapping are joined by "/". A value is a number, a tensor or an array,
+        with any strides and real type, or whatever NumPy makes a real array of, such as nested
+        lists, a `range` or a `Decimal`. A list, tuple or deque of tensors and numbers is stacked on
+        the tensors' device. A CUDA array of another library needs DLPack's C exchange API. The
+        masked elements of a NumPy array are left out. A missing value of pandas or Arrow is a NaN
+        and gives an alert, so call `dropna()` or `drop_null()` first.
+
+        Text, complex numbers, sparse, nested, quantized, meta and masked tensors, `Partial`
+        DTensors, and tensors inside `torch.func` transforms are a TypeError that names the remedy.
+        Before torch 2.10, a quantized scalar may be read as its `item()`, and all tensors take a
+        slower path.
+
+        Each element of a DTensor counts once over the logger's ranks. Its weights are sharded as it
+        is, or have its whole shape. For weights of one rank's part alone, write `to_local()`. A
+        sharded DTensor is a TypeError where one rank's value stands for all: in `write_each`,
+        `scalar` and `image`, and with `reduce=False`. To gather one, `redistribute` it to
+        `Replicate()`, which still counts once.
+
+        Under `torch.compile`, a write may be in `forward`, in a hook or in a `Function`'s backward,
+        also with compiled autograd. Writes keep their order and leave gradients alone. Each is a
+        call into Python, and makes the compiler store its value. pandas, `Decimal` and masked
+        values break the graph. Misuse raises as the graph runs; under `fullgraph=True`, misuse that
+        shows in the trace is torch's `Unsupported`, with the same reason.
         """
         if TRACED is True:
             _compiled.tracing.write(self, name, value, weight)
@@ -216,11 +259,12 @@ class Logger(_copies.Shared):
         *,
         bins: Iterable[SupportsFloat] | None = None,
     ) -> None:
-        """Bins the values where they live. The result travels with the next flush.
+        """Counts the values into bins, on their device. The result is sent with the next flush.
 
-        It is merged by name and step over the ranks that gave one, so a plain tensor that every
-        rank holds wants `reduce=False`. `bins` are ascending edges in place of TensorBoard's, the
-        same on every rank.
+        It is merged by name and step over the ranks that gave one, so pass `reduce=False` for a
+        plain tensor that every rank holds a copy of. `bins` are your own edges in place of
+        TensorBoard's, from 2 to 65,537 of them. They must be finite and ascending, and the same on
+        every rank.
         """
         edges = None if bins is None else to_edges(name, bins)
         self._native.histogram(name, values, step, bool(reduce), edges)
@@ -230,48 +274,73 @@ class Logger(_copies.Shared):
         return self._native.histograms_due(step)
 
     def derive(self, name: str, function: Callable[[_core.Report], SupportsFloat | None]) -> None:
-        """Draws `function(report)` under that name for each later report.
+        """Logs `function(report)` under that name for each later report.
 
-        It runs on the primary, on a thread of its own, and replaces any function that the name had.
-        There is no point where it returns None, or where `report[name]` raises for a meter with no
-        finite value. Any other exception is warned of once.
+        It replaces any function that the name had. The primary calls it on a background thread, and
+        other ranks ignore it. There is no point for a report if the function returns None, or asks
+        `report[name]` for a meter with no finite value. Any other exception gives one warning.
         """
         if not callable(function):
             raise TypeError(f"derive needs a function of a report, not {type(function).__name__}")
         self._native.derive(name, functools.partial(_derived, function))
 
     def scalar(self, name: str, value: Value, step: Whole) -> None:
-        """One point, from the primary only."""
+        """Logs one point without a meter. It takes effect on the primary only."""
         self._native.scalar(name, value, step)
 
     def image(self, name: str, pixels: Any, step: Whole) -> None:
-        """From the primary only: HW, CHW, HWC or a batch, as integers to 255 or floats to 1.
+        """Logs an image. It takes effect on the primary only.
 
-        Or a PIL image, a matplotlib figure, a file's path or a list of those, which it draws now.
+        The shape is HW, CHW, HWC, NCHW or NHWC, with 1 to 4 channels; two channels are grey and
+        alpha. A shape that can be read both ways has its channels first, unless that would make
+        them two. A batch becomes a grid, eight across, which may have 65,536 pixels on a side and
+        2^26 in all.
+
+        Floats and bools run from 0 to 1, and NaN is black. Integers run from 0 to 255, but a type
+        other than uint8 is a mask if no value is above 1. Values are clamped and rounded. An image
+        that comes out nearly blank, such as one of floats up to 255, is drawn with one warning.
+
+        `pixels` may also be a PIL image of any mode, a `wandb.Image`, a matplotlib figure or its
+        axes, the path of a file, or a list of those as a batch. The primary draws or reads those
+        during the call, and leaves a figure open.
         """
         if is_picture(pixels):
             pixels = to_pixels(pixels) if self.is_primary else None
         self._native.image(name, unmasked(pixels), step)
 
     def text(self, name: str, text: str, step: Whole) -> None:
-        """Markdown, from the primary only."""
+        """Logs Markdown text. It takes effect on the primary only."""
         self._native.text(name, text, step)
 
     def hparams(self, values: object) -> None:
-        """From the primary only: a mapping, or a configuration object such as a dataclass.
+        """Logs hyperparameters. It takes effect on the primary only.
 
-        Nested ones get dotted names. What is no number or bool becomes text.
+        `values` is a mapping, a dataclass, a namedtuple, a namespace, an object of attrs, pydantic,
+        OmegaConf, ml_collections or yacs, Abseil's `FLAGS`, or an object with `to_dict`. Nested
+        ones get dotted names. Only the outermost may be a plain object or class.
+
+        A number, or a tensor or array of one element, is kept exactly, and reading one from a GPU
+        waits. A float32 that stands for six digits or fewer, such as 0.1, gets those back. A list,
+        a set or an array becomes text, with all digits for an array of up to 1,000 elements. An
+        enum becomes its value if that is text, or else its name. An object inside itself becomes
+        "...", and any other object its `str`. A field with `repr=False` is left out, since it may
+        be a secret. A value that cannot be read, such as OmegaConf's "???", is left out with a
+        warning.
         """
         self._native.hparams(to_hparams(values))
 
     def timer(self, name: str, stream: Stream | None = None) -> Timer:
-        """Times a `with` block on the host's clock, or the work that it queues on `stream`."""
+        """Times one `with` block on the host's clock, or the work that it queues on `stream`.
+
+        The time runs from this call, and goes to the meter of that name.
+        """
         return self._native.timer(name, stream)
 
     def note(self, text: str | os.PathLike[str]) -> None:
         """Says what this rank works on in this step, such as a file and sample numbers.
 
-        An alert or an incident carries its culprit's note. Text past 1,024 bytes is cut off.
+        An alert or an incident carries the note of the rank that it blames. Text past 1,024 bytes
+        is cut off.
         """
         if isinstance(text, os.PathLike):
             text = os.fsdecode(text)
@@ -289,9 +358,20 @@ class Logger(_copies.Shared):
         validation_batches: Whole | None = None,
         flops: float | None = None,
     ) -> None:
-        """Tells what only the trainer knows, before the step's `step`. Each value holds until the
-        next. `samples` and `flops` are those of each step, over all ranks; `paused` stops the
-        steps' clock.
+        """Tells the logger what only the trainer knows. Call it before the step's `step`.
+
+        Each value holds until it is given again.
+
+        Args:
+            epoch: The epoch of the step that is under way.
+            samples: The samples in each step, over all ranks.
+            epoch_step: That step's number within its epoch, from 1. It counts on by itself, so only
+                a resume in the middle of an epoch needs it.
+            batches: The batches so far, where gradient accumulation makes them more than the steps.
+            paused: True stops the steps' clock. False starts it again, and so does a step's end.
+            validation_every: The steps from one validation to the next, for the ETA.
+            validation_batches: The batches in each validation, for the ETA.
+            flops: The operations in each step, over all ranks, for `Progress.mfu`.
         """
         self._native.progress(
             _core.ProgressUpdate(
@@ -307,23 +387,38 @@ class Logger(_copies.Shared):
         )
 
     def step(self, step: Whole, stream: Stream | None = None) -> Flush | None:
-        """Ends a step; steps strictly increase. When the schedule says so it is a `flush`."""
+        """Ends a step. Each step's number must be higher than the last.
+
+        When `every` or the preset ends a window here, the call is a `flush`, and so collective.
+        Otherwise it returns None. `stream` is as for `flush`. A step may have any type that holds a
+        whole number, such as 1e5 or a tensor, but reading one from a GPU waits.
+        """
         return self._native.step(step, self._stream(stream))
 
     def flush(self, step: Whole, stream: Stream | None = None) -> Flush:
-        """Collective. Ends the window at this step, which may repeat the last one.
+        """Ends the window at this step, which may repeat the last one.
 
-        Device work goes on `stream`, by default torch's current one.
+        This call is collective, but waits for the other ranks only with `rankmeter.nccl`, or with
+        MPI below `MPI_THREAD_MULTIPLE`. Its device work goes on `stream`, by default torch's
+        current one.
         """
         return self._native.flush(step, self._stream(stream))
 
     def health(self) -> Health:
+        """Returns this rank's counts of what was dropped or has failed."""
         return self._native.health()
 
     def close(self) -> None:
-        """Collective and idempotent. Flushes what is left, then drains and syncs the sinks.
+        """Flushes what is left, then drains and syncs the sinks. A second call does nothing.
 
-        It waits for every rank, so no collective of the trainer's may span it. Ctrl-C ends that.
+        This call is collective and waits for every rank, so no rank may call it while another waits
+        for that rank in a collective of the trainer's. Ctrl-C ends the wait.
+
+        A logger that is still open closes at exit or `MPI.Finalize()`, as it does after an
+        exception inside `with`. Outside `with`, `sys.exit` looks like a normal end, so the writes
+        of an unfinished step go under the last step. Later writes of a daemon thread are dropped
+        with one warning, and the exit status stays the program's. Dropping the last reference
+        closes nothing: the logger keeps its folder, and its meters work.
         """
         try:
             self._native.close(self._stream(None))
@@ -336,7 +431,11 @@ class Logger(_copies.Shared):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """Closes. A rank that fails alone gives the others 5 s, so that it is free to die."""
+        """Closes the logger.
+
+        After an exception other than NonFiniteError, it gives the other ranks 5 s and the sinks 30
+        s at most, and never raises, so that a rank that failed alone can exit.
+        """
         if error is None or isinstance(error, NonFiniteError):
             self.close()
         else:

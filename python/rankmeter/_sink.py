@@ -9,26 +9,32 @@ class Sink:
 
     Each sink has a thread and a bounded queue of its own, so its calls never overlap, and one that
     raises or hangs harms neither training nor other sinks. It must not flush or close the logger.
+    It may keep or pickle its arguments. An exception gives one warning, and is counted in
+    `Health.sink_errors`. A sink shares the GIL with the trainer, so keep it light.
     """
 
     def on_report(self, report: Report) -> None:
         """One window's meters."""
 
     def on_points(self, points: list[Scalar]) -> None:
-        """Follows each report with what to draw for it, by ascending step.
+        """Follows each report with the points to draw for it, by ascending step.
 
-        There is a point for each meter, or for each of its steps under `each_step`. One at a name's
-        last step again replaces that point.
+        There is one for each meter, or under `each_step` one for each of its steps. A point at the
+        same step as a name's last one replaces that one. A sink that draws curves should use this,
+        and not `on_report`.
         """
 
     def on_alerts(self, alerts: list[Alert]) -> None:
         """Every alert, earliest first, before the report that holds it."""
 
     def on_slow_rank(self, slow: SlowRank) -> None:
-        """One rank's time in a timer has stayed far above the others'."""
+        """One rank's time in a timer has stayed above the others'."""
 
     def on_incident(self, incident: Incident) -> None:
-        """A burst of one kind is thinned out. A slow rank comes both here and to `on_slow_rank`."""
+        """Receives each incident, but only some of a long burst of one kind.
+
+        A slow rank comes both here and to `on_slow_rank`.
+        """
 
     def on_scalar(self, scalar: Scalar) -> None:
         """From `Logger.scalar`."""

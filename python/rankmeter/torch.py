@@ -27,7 +27,8 @@ __all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
 class Watch(Shared):
     """What `watch` returns. Call it from the training thread.
 
-    A deep copy of its holder shares it. In a pickle it is removed, as the model's hooks are.
+    A deep copy of its holder shares it, and it goes on watching the original model. In a pickle it
+    is removed, as the model's hooks are.
     """
 
     def __init__(self, probes: Probes | None, parameters: Parameters) -> None:
@@ -56,7 +57,10 @@ class Watch(Shared):
             self._parameters.write(step)
 
     def remove(self) -> None:
-        """Leaves the model as it was before `watch`. Later calls of either method do nothing."""
+        """Leaves the model as it was before `watch`. Later calls of either method do nothing.
+
+        It is local and does not wait.
+        """
         if self._probes is not None:
             self._probes.remove()
         self._probes = self._parameters = None
@@ -73,11 +77,12 @@ def watch(
     name: str = "",
     scaler: "torch.amp.GradScaler | None" = None,
 ) -> Watch:
-    """Plots each layer of a model, and traces a NaN or Inf to the module that made it. Local.
+    """Plots each layer of a model, and traces a NaN or Inf to the module that made it.
 
     Each training pass writes `output/<module>` and `output_grad/<module>`. `Watch.gradients` writes
     the parameters' figures. The model may be wrapped, sharded or compiled, before or afterwards.
-    It takes the place of this logger's earlier watch of the same model and `name`.
+    It takes the place of this logger's earlier watch of the same model and `name`. The call is
+    local, and making the meters may wait for device memory.
 
     Args:
         modules: Glob patterns for the modules to watch, such as `["layers.*.mlp"]`. By default
@@ -142,13 +147,18 @@ def log_module(
     several names counts once. The call is local, unless the parameters are sharded by FSDP or as
     DTensors: the norm then takes an all-reduce on the trainer's group, as `clip_grad_norm_` does.
 
+    With a `GradScaler`, call it after `unscale_`. Wrapping the module in DistributedDataParallel or
+    `torch.compile` does not change the tags. The histograms of sharded parameters are merged over
+    the shards, and `FullyShardedDataParallel` shows their names only with `use_orig_params=True`. A
+    complex parameter counts by its real and imaginary parts.
+
     Args:
         name: Tells modules apart. With "gen" the tags are `grad_norm/gen`,
             `Parameters/gen.<parameter>` and `Gradients/gen.<parameter>`.
         histograms: Whether this call logs histograms. By default, when `log.histograms_due(step)`.
         replicated: Every rank holds the same plain parameters, so the primary's histograms stand
             for all. If false, histograms are merged over the ranks, and the meter is the mean of
-            the ranks' own norms.
+            the ranks' own norms. Give each stage of a pipeline its own `name`.
     """
     module = unwrapped(module)
     shards = _flat_shards(module)

@@ -304,11 +304,12 @@ Logger& logger_of(nb::handle native) { return nb::cast<BoundLogger&>(native).log
 
 void bind_logger(nb::module_& module) {
   nb::class_<Flush>(module, "Flush", nb::is_final(),
-                    "A window on its way. Dropping the handle does not cancel it.")
-      .def("done", &Flush::done)
+                    "A flush whose report may not have arrived yet. Dropping it cancels nothing.")
+      .def("done", &Flush::done, "Whether the report has arrived. It is local and does not wait.")
       .def("result", &result, "timeout"_a.none() = nb::none(),
-           "Waits for the report. A lost peer gives a partial one after the logger's timeout; a\n"
-           "shorter `timeout` that passes here raises TimeoutError.");
+           "Waits for the report. It is local, and Ctrl-C interrupts it.\n\n"
+           "If a rank is lost, a partial report arrives after the logger's timeout. If the\n"
+           "`timeout` given here passes first, the call raises TimeoutError.");
 
   const auto any = nb::arg().none();
   const nb::call_guard<WithoutGil> waits;

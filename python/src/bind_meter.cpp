@@ -86,14 +86,24 @@ void bind_meter(nb::module_& module) {
       .def(
           "reset", [](const BoundMeter& self) { self.meter.reset(); }, nb::call_guard<WithoutGil>(),
           "Forgets this rank's values in the window, but not that any was non-finite.")
-      .def_prop_ro("name", [](const BoundMeter& self) { return self.meter.name(); })
-      .def_prop_ro("kind",
-                   [](const BoundMeter& self) {
-                     return kind_words.at(static_cast<std::size_t>(self.meter.kind()));
-                   })
-      .def_prop_ro("reduce", [](const BoundMeter& self) { return self.meter.reduce(); })
-      .def_prop_ro("each_step", [](const BoundMeter& self) { return self.meter.each_step(); })
-      .def_prop_ro("spike", [](const BoundMeter& self) { return self.meter.spike(); })
+      .def_prop_ro(
+          "name", [](const BoundMeter& self) { return self.meter.name(); },
+          "The name that it was made with.")
+      .def_prop_ro(
+          "kind",
+          [](const BoundMeter& self) {
+            return kind_words.at(static_cast<std::size_t>(self.meter.kind()));
+          },
+          "How the values of a window become one number.")
+      .def_prop_ro(
+          "reduce", [](const BoundMeter& self) { return self.meter.reduce(); },
+          "If False, it does nothing on other ranks than the primary.")
+      .def_prop_ro(
+          "each_step", [](const BoundMeter& self) { return self.meter.each_step(); },
+          "Whether its curve has a point for each step.")
+      .def_prop_ro(
+          "spike", [](const BoundMeter& self) { return self.meter.spike(); },
+          "The robust deviations that make a spike, if it looks for any.")
       .def("__repr__", [](nb::handle self) {
         const Meter& own = nb::cast<const BoundMeter&>(self).meter;
         const char* more = own.each_step() ? ", each_step=True" : "";

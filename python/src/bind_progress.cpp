@@ -84,7 +84,7 @@ void bind_preset(nb::module_& module) {
       .def("__getstate__", &state_of)
       .def("__setstate__", &restore)
       .def("__setstate__", &restore_from_tuple)
-      .def_ro("name", &Preset::name)
+      .def_ro("name", &Preset::name, "'vissl', 'core-pytorch-utils', 'mmf' or 'imaginaire'.")
       .def("__repr__",
            [](const Preset& self) { return nb::str("Preset(name={!r})").format(self.name); });
   nb::implicitly_convertible<nb::str, Preset>();
@@ -114,10 +114,12 @@ void bind_update(nb::module_& module) {
 
 void bind_gpu_memory(nb::module_& module) {
   Record<GpuMemory>(module, "GpuMemory", "An allocator's figures, or the driver's.")
-      .field("peak_allocated_bytes", &GpuMemory::peak_allocated_bytes)
-      .field("peak_reserved_bytes", &GpuMemory::peak_reserved_bytes)
-      .field("reserved_bytes", &GpuMemory::reserved_bytes)
-      .field("used_bytes", &GpuMemory::used_bytes)
+      .field("peak_allocated_bytes", &GpuMemory::peak_allocated_bytes,
+             "The most that the allocator has handed out.")
+      .field("peak_reserved_bytes", &GpuMemory::peak_reserved_bytes,
+             "The most that the allocator has held.")
+      .field("reserved_bytes", &GpuMemory::reserved_bytes, "What the allocator holds now.")
+      .field("used_bytes", &GpuMemory::used_bytes, "What the driver counts for the whole device.")
       .def(
           "__init__",
           [](GpuMemory* self, nb::handle peak_allocated, nb::handle peak_reserved,
@@ -139,27 +141,38 @@ void bind_progress(nb::module_& module) {
   bind_gpu_memory(module);
   Record<Progress>(module, "Progress",
                    "One rank's figures at the end of a window. What is not known is None.")
-      .field("total_steps", &Progress::total_steps)
-      .field("steps", &Progress::steps)
-      .field("batches", &Progress::batches)
-      .field("epoch", &Progress::epoch)
-      .field("epoch_step", &Progress::epoch_step)
-      .field("finished_epoch", &Progress::finished_epoch)
-      .field("finished_epoch_seconds", &Progress::finished_epoch_seconds)
-      .field("elapsed_seconds", &Progress::elapsed_seconds)
-      .field("paused_seconds", &Progress::paused_seconds)
-      .field("step_seconds", &Progress::step_seconds)
-      .field("steps_per_second", &Progress::steps_per_second)
-      .field("samples_per_second", &Progress::samples_per_second)
-      .field("mean_step_seconds", &Progress::mean_step_seconds)
-      .field("eta_seconds", &Progress::eta_seconds)
-      .field("rolling_steps", &Progress::rolling_steps)
-      .field("rolling_step_seconds", &Progress::rolling_step_seconds)
-      .field("rolling_eta_seconds", &Progress::rolling_eta_seconds)
-      .field("gpu_memory", &Progress::gpu_memory)
-      .field("mfu", &Progress::mfu)
-      .field("max_gpu_memory_bytes", &Progress::max_gpu_memory_bytes)
-      .field("max_gpu_memory_rank", &Progress::max_gpu_memory_rank);
+      .field("total_steps", &Progress::total_steps, "The run's last step.")
+      .field("steps", &Progress::steps, "The number of steps that ended in this window.")
+      .field("batches", &Progress::batches, "The batches so far.")
+      .field("epoch", &Progress::epoch, "The epoch, as told or counted.")
+      .field("epoch_step", &Progress::epoch_step, "The steps done in this epoch.")
+      .field("finished_epoch", &Progress::finished_epoch,
+             "The latest epoch that this process saw whole.")
+      .field("finished_epoch_seconds", &Progress::finished_epoch_seconds,
+             "How long that epoch took.")
+      .field("elapsed_seconds", &Progress::elapsed_seconds, "The time since the logger was made.")
+      .field("paused_seconds", &Progress::paused_seconds,
+             "The part of that time that went to validation and other pauses.")
+      .field("step_seconds", &Progress::step_seconds, "The mean time of a step in this window.")
+      .field("steps_per_second", &Progress::steps_per_second, "The steps a second in this window.")
+      .field("samples_per_second", &Progress::samples_per_second,
+             "The samples a second in this window.")
+      .field("mean_step_seconds", &Progress::mean_step_seconds,
+             "The mean time of a step since the logger was made.")
+      .field("eta_seconds", &Progress::eta_seconds,
+             "The time left at that mean, with the pauses to come.")
+      .field("rolling_steps", &Progress::rolling_steps,
+             "How many of the latest steps the rolling figures cover.")
+      .field("rolling_step_seconds", &Progress::rolling_step_seconds,
+             "The mean time of those steps.")
+      .field("rolling_eta_seconds", &Progress::rolling_eta_seconds,
+             "The time left at the rolling mean.")
+      .field("gpu_memory", &Progress::gpu_memory, "This rank's GPU memory.")
+      .field("mfu", &Progress::mfu, "Model FLOPs utilisation in this window; 0.4 is 40%.")
+      .field("max_gpu_memory_bytes", &Progress::max_gpu_memory_bytes,
+             "The most GPU memory that any rank holds.")
+      .field("max_gpu_memory_rank", &Progress::max_gpu_memory_rank,
+             "The rank that holds the most GPU memory.");
 }
 
 }  // namespace rankmeter::python

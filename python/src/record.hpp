@@ -35,32 +35,37 @@ class Record : public nb::class_<T> {
   }
 
   template <typename Member>
-  Record& field(const char* name, Member T::* member) {
-    return add(name, member, Shown::yes);
+  Record& field(const char* name, Member T::* member, const char* doc) {
+    return add(name, member, doc, Shown::yes);
   }
 
   /// A member that is too long for `repr`.
   template <typename Member>
-  Record& long_field(const char* name, Member T::* member) {
-    return add(name, member, Shown::no);
+  Record& long_field(const char* name, Member T::* member, const char* doc) {
+    return add(name, member, doc, Shown::no);
   }
 
   /// An enumeration, as one of its words.
   template <typename Enum, std::size_t count>
-  Record& field(const char* name, Enum T::* member, const std::array<const char*, count>& words) {
-    this->def_prop_ro(name, [member, &words](const T& self) {
-      return words.at(static_cast<std::size_t>(self.*member));
-    });
+  Record& field(const char* name, Enum T::* member, const std::array<const char*, count>& words,
+                const char* doc) {
+    this->def_prop_ro(
+        name,
+        [member, &words](const T& self) {
+          return words.at(static_cast<std::size_t>(self.*member));
+        },
+        doc);
     return keep(name, Shown::yes, [name, member, &words](T& self, nb::handle word) {
       self.*member = static_cast<Enum>(to_choice(word, name, words));
     });
   }
 
   /// A buffer, as `bytes`.
-  Record& bytes_field(const char* name, std::vector<std::uint8_t> T::* member) {
-    this->def_prop_ro(name, [member](const T& self) {
-      return nb::bytes((self.*member).data(), (self.*member).size());
-    });
+  Record& bytes_field(const char* name, std::vector<std::uint8_t> T::* member, const char* doc) {
+    this->def_prop_ro(
+        name,
+        [member](const T& self) { return nb::bytes((self.*member).data(), (self.*member).size()); },
+        doc);
     return keep(name, Shown::no, [member](T& self, nb::handle value) {
       const auto bytes = nb::cast<nb::bytes>(value);
       const auto* first = static_cast<const std::uint8_t*>(bytes.data());
@@ -80,8 +85,8 @@ class Record : public nb::class_<T> {
   };
 
   template <typename Member>
-  Record& add(const char* name, Member T::* member, Shown shown) {
-    this->def_ro(name, member);
+  Record& add(const char* name, Member T::* member, const char* doc, Shown shown) {
+    this->def_ro(name, member, doc);
     return keep(name, shown,
                 [member](T& self, nb::handle value) { self.*member = nb::cast<Member>(value); });
   }

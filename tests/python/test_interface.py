@@ -381,7 +381,7 @@ def test_the_stub_names_exactly_what_the_extension_has():
         return {
             node.target.id if isinstance(node, ast.AnnAssign) else node.name: node
             for node in body
-            if not isinstance(node, ast.ImportFrom)
+            if not isinstance(node, ast.ImportFrom | ast.Expr)
         }
 
     stub = members(ast.parse(Path(rankmeter.__file__).with_name("_core.pyi").read_text()).body)

@@ -18,7 +18,11 @@ def _members(run: "Run") -> Row:
 
 @dataclass(frozen=True)
 class Run:
-    """A run as it stood when it was read. Each list is ready for `pandas.DataFrame`."""
+    """A run as it stood when it was read. Each list is ready for `pandas.DataFrame`.
+
+    `points`, `alerts` and `incidents` are made when they are first used. `==`, `vars`, pickling and
+    `dataclasses.asdict` use all three.
+    """
 
     points: list[Row] = field(repr=False)
     """One row for each step and name, in that order, with a reading's fields.
@@ -28,7 +32,9 @@ class Run:
     alerts: list[Row] = field(repr=False)
     """Earliest first. A NaN is among them even if its window never ended."""
     slow_ranks: list[Row] = field(repr=False)
+    """One row for each `SlowRank`, with its members."""
     hparams: Row
+    """The hyperparameters by name. A later value replaces an earlier one."""
     step: int | None
     """Of the last report."""
     time: float | None
@@ -40,7 +46,7 @@ class Run:
     closed: bool
     """Whether the last start closed its logger. If not, it is running or was killed."""
     incidents: list[Row] = field(default_factory=list, repr=False)
-    """In the order in which they were told, with the members of an `Incident`."""
+    """One row for each `Incident`, with its members, in the order in which they were logged."""
 
     def series(self, name: str) -> dict[int, float]:
         """One name's values by step. Raises KeyError if it has none."""
