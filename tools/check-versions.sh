@@ -5,6 +5,10 @@
 #   tools/check-versions.sh [oldest|newest] [CTEST_ARGUMENT...]
 #
 # PYTEST_ADDOPTS reaches pytest.
+#
+# The oldest row leaves out 36 of about 1,500 tests, which need something that torch 2.4 lacks. Its
+# jobs of several ranks also leave out FSDP2, torch's pipeline schedules and DDP's cuts in a watched
+# graph. Accelerate 1.0.0 has been run once by itself. Versions between the two rows were not tried.
 set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"

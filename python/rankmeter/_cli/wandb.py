@@ -15,6 +15,7 @@ from .._core import Incident, IncidentLimiter
 from .._reading.history import History, load
 from .._reading.records import Follower, Record, incident_row, run_folder
 from ..wandb._sender import Sender, import_wandb
+from .arguments import add_details
 from .bookmark import Bookmark
 from .messages import alert_message, stored_incident
 
@@ -22,6 +23,23 @@ _POLL_SECONDS = 1
 _BATCH_LINES = 1000
 _SENT_BY_STEP = ("scalars", "alert", "incident")
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+_DETAILS = """\
+The state file records the W&B run, and the lines that W&B's SDK was given. The
+next call asks W&B how many rows the run holds, and goes on from the last line
+that has arrived. After a kill or a failed upload it may repeat as many rows as
+were missing, or those of 1,000 lines. Run one command at a time for each state
+file.
+
+- Ctrl-C or SIGTERM stops it once W&B has the lines so far. A second one does
+  not wait.
+- If W&B is disabled, it refuses with status 1.
+- Offline, each call writes the new lines to an offline run. An online call
+  sends whatever has not been synced.
+- Incidents are rate-limited by the times at which they happened.
+- Unsent lines that a resume has dropped are skipped, as in rankmeter.read. It
+  looks for resumes only when it starts, so --follow sends old lines if the new
+  start has not reported by then.
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--state", type=Path, help="the file that records what was sent (default: DIR/wandb.json)"
     )
+    add_details(parser, _DETAILS)
     parser.set_defaults(run=_run)
 
 
