@@ -7,7 +7,8 @@ file(GLOB_RECURSE RANKMETER_CUDA_HOST_SOURCES CONFIGURE_DEPENDS
 list(FILTER RANKMETER_CUDA_HOST_SOURCES EXCLUDE REGEX "/absent\\.cpp$")
 
 # Machine code for every card from V100 on that this nvcc knows, and the newest's PTX for later ones.
-# CMake's own `all` includes older cards, for which the kernels do not compile.
+# CMake's own `all` includes older cards, for which the kernels do not compile. All cards take about
+# three minutes of one core. nvcc 12.9 and 13.0 have been tried.
 function(rankmeter_all_architectures result)
   execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE listing
                   COMMAND_ERROR_IS_FATAL ANY)
@@ -76,6 +77,7 @@ if(RANKMETER_WITH_CUDA)
 endif()
 
 # The settings for a target's .cu files. A kernel that spills or uses local memory is warned of.
+# With nvcc 12.9 the kernel for many tensors spills 20 bytes for sm_70 and sm_72.
 function(rankmeter_configure_cuda target)
   set_target_properties(${target} PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
                                              CUDA_RUNTIME_LIBRARY None)

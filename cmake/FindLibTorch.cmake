@@ -2,6 +2,8 @@
 # Python's torch package, in that order. Torch's own package file is not loaded, since it demands a
 # whole CUDA toolkit of its own version and changes the caller's compiler flags.
 #
+# The tests use PyPI's 2.16. conda-forge's CPU build of 2.13 has passed tests/torch/torch_test.cpp.
+#
 # Defines LibTorch::LibTorch, LibTorch_VERSION and LibTorch_WITH_CUDA.
 
 find_path(LibTorch_CONFIG_DIR TorchConfig.cmake PATHS ${LibTorch_ROOT} $ENV{LibTorch_ROOT} ${Torch_DIR}

@@ -1,6 +1,7 @@
 # fmt, spdlog and protobuf. Most trainers have versions of their own, and two versions that share
 # their symbols crash. So only the headers are taken, and compiled into namespaces that are ours.
 # No package file is loaded, since it would define the trainer's targets, or choose its versions.
+# The tests link rankmeter beside spdlog 1.14, fmt 11 and protobuf 25.
 
 set(RANKMETER_COPIES ${CMAKE_BINARY_DIR}/rankmeter_copies)
 file(MAKE_DIRECTORY ${RANKMETER_COPIES})

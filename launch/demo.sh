@@ -18,6 +18,11 @@ Usage: launch/demo.sh [--dir DIR] [--nan-at STEP:RANK] [--steps N] [--every N] [
   --steps N           How long to train (1500)
   --every N           Steps in a window (50)
   --data DIR          Fashion-MNIST's folder; by default $FASHION_MNIST, or it is installed
+
+The network runs on the CPU. Where nvidia-smi lists a GPU, the demo copies its values there for
+rankmeter to read, and fetches CUDA 13's nvcc with pip if there is none. The run's first line says
+which memory and transport are in use. Without Debian's package, the data goes to
+~/.cache/rankmeter/fashion-mnist: give that to the other examples with --data.
 END
       exit
       ;;

@@ -3,6 +3,9 @@
 #
 #   launch/mpirun.sh ./trainer --dir runs/a                     # this node
 #   HOSTS=node1,node2 launch/mpirun.sh python train.py          # several, over ssh
+#
+# RANKS_PER_NODE is by default one for each visible GPU, or 4 without. MASTER_PORT, the port of the
+# c10d store, is 29500.
 set -euo pipefail
 : "${1:?usage: [HOSTS=a,b] [RANKS_PER_NODE=n] $0 PROGRAM [ARGUMENT...]}"
 # shellcheck source=launch/ranks.sh

@@ -3,6 +3,9 @@
 #
 #   sbatch --nodes 2 launch/slurm-torchrun.sbatch train.py --dir runs/a
 #
+# RANKS_PER_NODE is by default one for each GPU, and RESTARTS, torchrun's --max-restarts, is 0.
+# MASTER_PORT follows by default from the job's number.
+#
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=4

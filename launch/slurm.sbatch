@@ -3,6 +3,8 @@
 #
 #   sbatch --nodes 2 launch/slurm.sbatch ./trainer --dir runs/a
 #
+# MASTER_PORT, the port of the c10d store, follows by default from the job's number.
+#
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4

@@ -3,6 +3,10 @@
 #
 #   launch/torchrun.sh train.py --dir runs/a                    # this node
 #   NODES=2 MASTER_ADDR=node1 launch/torchrun.sh ./trainer      # the same on each of several
+#
+# RANKS_PER_NODE is by default one for each visible GPU, or 4 without. MASTER_PORT, the port of the
+# c10d store, is 29500. RESTARTS is torchrun's --max-restarts, and JOB_ID tells apart the jobs that
+# share a rendezvous; both are 0.
 set -euo pipefail
 : "${1:?usage: [NODES=n MASTER_ADDR=host] [RANKS_PER_NODE=n] [RESTARTS=n] $0 PROGRAM [ARGUMENT...]}"
 # shellcheck source=launch/ranks.sh

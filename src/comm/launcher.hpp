@@ -16,6 +16,8 @@ struct Launch {
 };
 
 /// The innermost launcher that started this process, if any did.
+///
+/// Where the launcher gives no size, rank 0 may think itself alone while the others throw.
 std::optional<Launch> find_launch();
 
 /// This process's rank in the whole job: as its transport knows it, or else as the launcher does if

@@ -17,6 +17,33 @@ namespace rankmeter::detail::cuda {
 
 /// Not thread-safe. Every call needs a `Scope`, but `write` only `InContext`. Only the constructor,
 /// the two that reserve and `synchronize` wait, and only `write` takes a stream that is capturing.
+///
+/// What each call queues, whatever the meter's kind and weights:
+/// - A write: one launch up to 1,024 elements, and two beyond. Several scalars: one for each 240.
+///   `write_each`: one. A watch's tensors: one for each 100.
+/// - A histogram: a memset, two launches and a copy of 12 KB. With `bins`, a copy of the edges
+///   takes the memset's place.
+/// - A scalar or an image: one launch and a copy. A timer: two events.
+/// - `step`: an event once a stream is known, and one launch once a graph has captured a write. A
+///   `rate` with `each_step` adds two events, and one to each change of `paused`.
+/// - A flush on the host transport: one launch and one copy, of 120 bytes for each meter. On NCCL:
+///   one launch, three copies, and one grouped all-reduce of 96 bytes for each meter.
+/// - With `each_step`, each flush and one `step` in 32 add a launch, and a copy of 128 bytes for
+///   each such meter and step. That `step` reads the last copy on the calling thread, which takes
+///   about a tenth of a second for 15,000 meters.
+///
+/// Counted on the emulator, a steady write of one or 100 torch scalars makes 5 calls to CUDA, from
+/// any of torch's allocators. A weight on another stream adds 6.
+///
+/// A replay's writes keep their order, and count as made right after the latest `step` or device
+/// write. So a NaN on the host since then is listed after the replay's. A graph may be replayed any
+/// number of times in a window, and after more meters were made. `reset` and a new meter name no
+/// stream, so they notice a capture only on the last one written on.
+///
+/// A replay after the logger is gone is harmless: a logger that was captured keeps its buffer and
+/// meters, under 1 MB as a rule, until the process ends. Each captured write of more than 1,024
+/// elements adds up to 256 bytes for each multiprocessor, and so does each launch for many tensors,
+/// with 64 bytes more for each tensor.
 class Accumulator {
  public:
   Accumulator(int multiprocessors, cudaStream_t own_stream);

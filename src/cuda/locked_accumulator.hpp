@@ -12,6 +12,32 @@ namespace rankmeter::detail::cuda {
 
 /// `DeviceAccumulator` for CUDA. It adds to `Accumulator` the locking, the choice of stream, the
 /// way back to the host, and teardown.
+///
+/// Opening a device allocates about 6 MB there and 5 MB of pinned memory. A meter takes 120 bytes
+/// on the device, and one with `each_step` 4 KB more. The first of those also takes 1 MB of each
+/// memory for the way back, which grows to 29 MB from the 57th on, and again past 2,040.
+///
+/// A call waits for the device only when it allocates:
+/// - for the first CUDA value or device timer of a logger that has no device yet, and if the card
+///   is full then, for the first of each later window;
+/// - for the 257th meter, and each time their number has about doubled; on NCCL also in a flush,
+///   when other ranks have thousands of meters that this one lacks;
+/// - for the first meter with `each_step`, the 9th, and each time their number has about doubled;
+/// - in a `step` or `flush`, when more values of `each_step` are on their way than ever before. At
+///   first there is room for about 1,000 steps of 120 such meters, and at least 64 steps of more;
+/// - for a histogram, scalar or image, when more are on their way than ever before. At first that
+///   is 1 MB, or 83 histograms. One with `bins` takes 16 bytes for each edge;
+/// - in the capture of a write of more than 1,024 elements or of many tensors, about once in 32.
+///
+/// While one launch waits for a full queue, other threads' device writes wait for the lock. Host
+/// writes go on, and so do other Python threads, since a device write releases the GIL. Beside a
+/// thread that computes in Python, one write of a mapping is therefore faster than many single
+/// ones.
+///
+/// The default stream must exist at `Meter::reset`, when a meter is made, and at a `step` or
+/// `flush` that names none. `close` needs it only if a graph has captured a write. A timer on
+/// another device's stream is dropped with a warning; in any other call such a stream is a failure
+/// of the GPU.
 class LockedAccumulator final : public DeviceAccumulator {
  public:
   /// Needs a `Scope`. It checks the kernels, and waits for that.

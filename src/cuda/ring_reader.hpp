@@ -10,6 +10,9 @@ namespace rankmeter::detail::cuda {
 
 /// The host's end of a `Ring`, and its memory. Thread-safe. Only making and dropping it call CUDA,
 /// so it can still be read when the device has failed or a launch is held up.
+///
+/// The ring takes 40 KB of pinned memory, which a healthy write never touches. A histogram's NaN
+/// does not come this way, and is seen when its copy has arrived.
 class RingReader {
  public:
   RingReader();

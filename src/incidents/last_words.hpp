@@ -20,6 +20,11 @@ namespace rankmeter::detail {
 
 /// Gets each NaN to the primary without waiting for its window, which may never end, and sees that
 /// it is alerted once. Thread-safe.
+///
+/// The news is a "nonfinite" incident with the counts of the first bad write, at the last step that
+/// ended plus 1. Of meters that were bad in each of the last three windows, only the first eight
+/// get one. If the primary does not take it within 3 s, the rank prints it on its own standard
+/// error.
 class LastWords {
  public:
   /// Most windows that end at all end sooner, and their alert is then all that is told.

@@ -13,6 +13,9 @@ namespace rankmeter::detail {
 
 /// The primary's side of a stall. When a rank says that it is stuck, it asks all for their
 /// positions, and passes the verdict unless one of them is at work. For the watch's thread.
+///
+/// The verdict is on disk within 5 s after `stall_after`. A stall that has ended is not told again
+/// for the same ranks at the same place, unless it lasts twice as long.
 class RollCall {
  public:
   /// A rank that has not answered by then is silent, unless answers are still coming in.

@@ -16,6 +16,12 @@ namespace rankmeter::detail {
 
 /// Names each rank, once for each timer, that stays slower than the others. Every rank has one, for
 /// its background thread.
+///
+/// A window costs nothing extra until some rank suspects itself. The next then takes five small
+/// all-reduces on the host. With 5% jitter that is 1% of the windows of 64 ranks and 6% of those of
+/// two; with 1% jitter, none. On NCCL the wish to compare travels in a later flush, so the name may
+/// come up to four windows later. Partial windows do not count, and the count begins anew after
+/// them.
 class SlowRankWatch {
  public:
   /// Takes `Options::slow_ratio`.

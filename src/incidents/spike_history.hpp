@@ -18,6 +18,22 @@ struct Spike {
 
 /// One curve's recent steps. Their median and their median deviation are hardly moved by the
 /// spikes among them, and follow a trend.
+///
+/// A step is a spike if it lies `height` robust deviations above the median. The robust deviation
+/// is 1.4826 times the median distance from the median. Only high values count, and:
+/// - It must be a jump, of `height` / 2 times the usual change from step to step, or times the last
+///   rise if the curve is climbing. So a curve that stays high is told of once, unless it comes
+///   back down. A sharp bend, into a climb of more than the noise in each step, may be a spike.
+/// - Two high steps in a row both count if they are on different ranks, and some rank is as usual.
+/// - For `mean`, `rms` and `std`, a value with a quarter of the usual weight must lie twice as far
+///   out.
+/// - On a steep fall the last 16 steps stand in for the 128, with three times their usual change as
+///   the deviation.
+/// - With a short history, as after a start or an outage, the bar is higher: 1.75 times at step 32,
+///   and 1.25 times at step 64.
+/// - If most steps have exactly the same value, the deviation is at least 0.2% of it. A ramp from
+///   such a flat stretch is known by its second step, so one that starts at a window's last step is
+///   a spike.
 class SpikeHistory {
  public:
   static constexpr std::size_t length = 128;

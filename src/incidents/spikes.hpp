@@ -16,6 +16,9 @@ namespace rankmeter::detail {
 
 /// Finds the spikes in each window. Every rank sees the same points, and so suspects the same ones.
 /// For the background thread.
+///
+/// It tests each step's highest value of any rank, and also the value over all ranks. A spike of
+/// the latter alone says "over all ranks", and names none.
 class SpikeWatch {
  public:
   /// Adds an incident for each. If any is suspected, it is collective, to hear from the culprits.

@@ -17,6 +17,10 @@ namespace rankmeter::detail {
 /// The figure is the driver's, for the whole device: that is what runs out, and every rank with a
 /// GPU has it. Only a rank without an open device takes an allocator's. A thread of its own looks
 /// at each flush, and at the driver every second too, so that a word is at hand when it is needed.
+///
+/// An allocator's figure is the first that is known of `used_bytes`, `peak_reserved_bytes`,
+/// `reserved_bytes` and `peak_allocated_bytes`, and may be a window old. A tie goes to the lowest
+/// rank.
 class FullestGpu {
  public:
   FullestGpu(int rank, int ranks, const DeviceBackend& backend, const DeviceLink& device);

@@ -13,8 +13,7 @@ struct Card {
 };
 
 // From NVIDIA's data sheets and white papers: bfloat16 on the tensor cores, with float32 sums.
-// Where a sheet gives only the figure with sparsity, this is half of it. docs/progress.md lists
-// them.
+// Where a sheet gives only the figure with sparsity, this is half of it.
 constexpr std::array<Card, 25> cards{{
     {"A10", 125},         {"A30", 165},
     {"A40", 149.7},       {"A100", 312},

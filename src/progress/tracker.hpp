@@ -11,6 +11,13 @@
 namespace rankmeter::detail {
 
 /// Turns the times at which steps end into `Progress`. Not thread-safe. `now` is a steady clock's.
+///
+/// Step numbers may skip: step 200 after step 100 counts as 100 steps. A report at a process's
+/// first step has no ETA.
+///
+/// The ETA adds the validations to come. One costs the mean of those that were timed, or else
+/// `validation_batches` steps, or nothing. Their number is the remaining steps over
+/// `validation_every`; or else they come as often as so far, and once if none was timed yet.
 class ProgressTracker {
  public:
   /// Gives the operations a second that all ranks together can do, if that is known by now.

@@ -119,6 +119,8 @@ class TrainerLog:
         """Lands on `step`, or on the folder's last step if that is later.
 
         To go back would hide the rest of the curves, and a script that only evaluates counts 0.
+
+        It replaces a point that has the same name and step.
         """
         self._begin(alone)
         true_step = step + (self.offset if offset is None else offset)

@@ -1,4 +1,8 @@
-"""Connects one epoch's tree of ranks. Any call to a store can block, so it takes a thread."""
+"""Connects one epoch's tree of ranks. Any call to a store can block, so it takes a thread.
+
+A rank listens only while the tree connects. One that waits long polls the store four times a
+second.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,10 @@
-"""Where torch cannot keep our operators in its graphs, a watch's hooks break the graph."""
+"""Where torch cannot keep our operators in its graphs, a watch's hooks break the graph.
+
+That is so before torch 2.16. It costs speed and may change the last bits of training, but not the
+figures or alerts. Under `fullgraph=True` the graph stays whole, and a warning says that its modules
+are not watched. With torch 2.4, remove the watch before a strict `torch.export`, which fails on a
+`Sequential` with hooks.
+"""
 
 import warnings
 

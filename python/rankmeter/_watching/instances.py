@@ -1,4 +1,7 @@
-"""Finds the objects that hold a model's parameters. Torch keeps no link back to them."""
+"""Finds the objects that hold a model's parameters. Torch keeps no link back to them.
+
+It cannot see frozen objects, so after `gc.freeze()` give `watch` the DDP or FSDP wrapper itself.
+"""
 
 import gc
 from typing import Any

@@ -28,6 +28,10 @@ def choose(model: nn.Module, patterns: Sequence[str] | None) -> list[Choice]:
 
     A module that has several names is chosen under the first. In a pattern `*` also matches dots,
     but what lies inside a match is left alone: "layers.*" gives the layers, and not their parts.
+
+    By default they are the model's children. A container such as a `ModuleList` gives its members,
+    and a module that holds such a container gives its own children. TorchMetrics objects are left
+    out.
     """
     root = _Branch("", _innermost(model), set())
     if patterns is None:

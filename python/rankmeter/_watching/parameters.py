@@ -24,6 +24,10 @@ class Parameters:
 
     It looks at the model in the first `write`, when all wrapping is done, and again after a change.
     In between, a plain parameter costs no Python code: only loops that run in C.
+
+    Each parameter is also read at `total_steps`, and at every replay if a CUDA graph has captured
+    the call. A step whose gradients are not all finite counts in `grad/total` as one NaN. Ranks
+    with different lists of parameters are taken for the stages of a pipeline.
     """
 
     def __init__(

@@ -34,6 +34,8 @@ class Passes:
 
     The outermost watched call decides for all inside it. That is the model's own, unless the
     program calls its parts. `mark` is told the places of those, until the model itself is called.
+
+    A pass is for training if gradients are on and some watched module is in training mode.
     """
 
     def __init__(

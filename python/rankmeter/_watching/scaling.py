@@ -14,7 +14,13 @@ Tensors = list[torch.Tensor | None]
 
 
 class Scaling:
-    """Follows a scaler, which may be None or disabled."""
+    """Follows a scaler, which may be None or disabled.
+
+    A step that overflows stays out of `grad/total`. If only some ranks' shards overflow, it counts
+    in `grad/overflows` by their share of the ranks, and the other shards stand in for them. If
+    `unscale_` has reached only some gradients, the norms are right, but not the others' counts and
+    extremes.
+    """
 
     def __init__(self, scaler: Any) -> None:
         self._scaler = scaler if scaler is not None and scaler.is_enabled() else None

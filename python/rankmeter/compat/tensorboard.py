@@ -1,4 +1,4 @@
-"""Stands in for `torch.utils.tensorboard`. docs/summary-writer.md lists what differs."""
+"""Stands in for `torch.utils.tensorboard`. `SummaryWriter` lists what differs."""
 
 from __future__ import annotations
 
@@ -33,6 +33,39 @@ class SummaryWriter(Shared, TorchWriter):  # type: ignore[misc]
 
     Scalars also go to metrics.jsonl, and a NaN gives an alert. The methods that are not defined
     here are torch's own. All are thread-safe.
+
+    `add_scalars` goes to metrics.jsonl as `<main_tag>/<key>`, and `add_hparams` in its own folder.
+    Only that and torch's own methods need the `tensorboard` package. Steps may come in any order,
+    and may be CUDA tensors. `rankmeter.read` keeps a tag's last value at a step, and reads a
+    missing step as 0.
+
+    It differs from torch's in these ways:
+    - A scalar that is a NaN or an Inf keeps its point, and a histogram holds its finite values.
+      After a tag's tenth alert, they are joined into one a minute.
+    - With the default `bins`, values beyond 1e20 get a bin. bfloat16 is read exactly.
+    - `None` gives no point. Lists, nested mappings, PIL images and configuration objects are taken
+      as a `Logger` takes them. A step with a fraction, or a blank image, gives a warning.
+    - `purge_step` also applies to `rankmeter.read`. Without it a used folder keeps all its points.
+    - A writer closes when it is collected, or at exit. In a forked process or after a pickle it
+      opens an event file of its own. A deep copy shares it.
+    - Trackers that listen to each call of torch's writer get no scalars, histograms, images or
+      text, and a warning says so. With either writer, W&B 0.32 stops following the main run once
+      `add_scalars` has made a subfolder whose name sorts after "events".
+
+    A call does wait:
+    - if it is the first on a GPU that was not in use when the writer was made, or needs more
+      memory;
+    - for a device image of more than 64 MiB, or such a histogram whose `bins` is a count or a rule;
+    - for a tensor on another kind of device, such as MPS;
+    - while 256 MiB of calls, about a million scalars, wait for the disk. If that hangs for 10 s,
+      calls go on, and values beyond 512 MiB are dropped with a warning. So is a value for which the
+      GPU needs over 300 s.
+
+    In a `group`, background threads meet twice a second, and a rank may leave out any tag. A point
+    that lacks some ranks is also written once all have called `flush`, and a later value writes it
+    again. Histograms, images and the rest are rank 0's own. Making and closing wait up to 300 s, or
+    5 s after an exception or at exit. `flush` gives the others 5 s, unless they missed the last
+    one. After `close`, or once a rank has died, rank 0 writes its own values and warns of that.
 
     Args:
         max_queue: Has no effect. The queue is bounded by its bytes.

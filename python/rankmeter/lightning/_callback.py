@@ -38,6 +38,39 @@ class RankmeterCallback(Callback):  # type: ignore[misc]
     end. In between nothing waits for a rank or a device. It serves `lightning.pytorch` and
     `pytorch_lightning` alike.
 
+    Its own tags are `lr` (or `lr/<i>` for several groups), `grad/total`, `time/data` and `epoch`.
+    An `lr` or `epoch` that you log takes the place of ours. What goes straight to a Lightning
+    logger, as from `DeviceStatsMonitor`, does not come here.
+
+    Values:
+    - Names are Lightning's, such as `loss_step`, `loss_epoch` and `loss/dataloader_idx_1`. A test's
+      is `test/<name>` if training or validation has used it.
+    - `batch_size` may be a tensor, and is by default the length of the batch's first tensor. Means
+      are exact, but the throughput takes every rank's batch to be as large as rank 0's.
+    - A TorchMetrics object gives, for an epoch, what Lightning computed from it, and for a step the
+      mean of what its calls returned.
+    - A NaN is left out of the point, and alerted with its own step and rank. For an epoch's minimum
+      or maximum the alert names `<name>_step`.
+    - After a resume in mid-epoch, an epoch's point covers the batches since then, as Lightning's
+      does.
+
+    Steps:
+    - The step is `trainer.global_step` after the optimizer's step. Each validation and each epoch's
+      end also ends a window.
+    - With several optimizers it counts each one's steps, and `grad/total` covers the gradients that
+      they used. The ETA assumes that each steps once a batch; otherwise give `total_steps`.
+    - With `use_pl_optimizer=False`, each batch that updates the model is a step.
+    - LBFGS gives the gradient norm of its first closure, and the values of all.
+    - Under `16-mixed` the norms are unscaled, and an overflow counts in `grad/overflows`.
+    - `validate` and `test` with `ckpt_path` are drawn at the checkpoint's step. A test on one
+      device after a fit on several is drawn by each process that runs it, so call it on rank 0
+      alone.
+    - Nothing is drawn for the sanity check, a `Tuner`'s trials, `fast_dev_run`, `predict`, or a
+      validation that Lightning repeats or finishes after a resume.
+
+    Lightning itself reads `prog_bar=True` values after each batch even without a bar, and version
+    2.6 reads a flag for SIGTERM before each batch of several ranks. Both wait for the device.
+
     Args:
         dir: The run's folder. With None no files are written.
         watch: Watches the module's layers.

@@ -5,7 +5,13 @@ import re
 
 
 class Keys:
-    """A name that MLflow accepts stays as it is. No two names get the same key."""
+    """A name that MLflow accepts stays as it is. No two names get the same key.
+
+    MLflow takes letters, digits, spaces and `_ - . : /`; for images and text only ASCII, without
+    `:`. Any other character becomes `_`. So does a part between slashes that is empty or `.`, and
+    `..` at the start of one. A name that is over 250 characters (150 for images and text), or whose
+    key is taken, ends in eight hex digits of its hash.
+    """
 
     def __init__(self, refused: str, max_length: int = 250) -> None:
         self._refused = re.compile(refused)

@@ -19,6 +19,15 @@ _MAX_VALUE = 5000  # Of a tag in MLflow 2. Parameters may be a little longer.
 class MlflowSink(PagingSink):
     """Sends values, images, text, hyperparameters, alerts and incidents to an MLflow run.
 
+    Hyperparameters are cut to 5,000 characters. MLflow never changes one, so a new value goes in
+    the tag `rankmeter.changed.<name>`. Text is the artifact `text/<name>/<step>.md`. A meter with
+    no finite value is left out. MLflow 2.20 garbles the names of images that it uploads through its
+    server, and may not show them; 3.19 does not.
+
+    A batch has at most 1,000 metrics or 100 parameters, and under 1 MB. Images and text do not wait
+    for a server that is down. A batch that the server refuses, as for a deleted run, is dropped.
+    Each failure counts in `health().sink_errors`, and the first gives a warning.
+
     Args:
         run: From `mlflow.start_run`, or its id. It stays yours: end it after the logger has closed.
             Sinks work on the primary alone, so other ranks may give None.

@@ -26,6 +26,34 @@ class RankmeterCallback(TrainerCallback):  # type: ignore[misc]
     `train`, `evaluate` or `predict` returns. During such a call it wraps some methods of that one
     Trainer, since no event carries the loss.
 
+    A training curve gets a point every `every` steps, and at each evaluation and checkpoint:
+    - `train/loss` is what `training_step` returns, summed over a step's batches. A subclass whose
+      loop never calls that method gets none. A NaN is alerted whatever `logging_nan_inf_filter`
+      says.
+    - `train/grad_norm` is the mean norm before clipping, also with `max_grad_norm=0`. With `fp16`,
+      steps that overflow count in `grad/overflows` instead.
+    - `train/learning_rate` and `train/epoch` are those of the window's last step.
+    - `eval/*` and `test/*` are the metrics of `evaluate` and `predict`, or have their
+      `metric_key_prefix`. `eval_on_start` is drawn at step 0.
+
+    Any rank may call `Trainer.log`, and keys that an override adds count too, as in TRL. The keys
+    `loss`, `grad_norm`, `learning_rate` and `epoch` are ignored. A value belongs to the step under
+    way, or after `on_step_end` to the one that has ended. Outside `train`, `evaluate` and
+    `predict`, rank 0's value alone is drawn, at the last step.
+
+    The hyperparameters are the `TrainingArguments`, the model's config as `model.*` and PEFT's as
+    `peft.*`. Keys that end in `token`, `secret`, `password`, `api_key` and the like are left out,
+    as are the Hub's tokens and the passwords of URLs in any text.
+
+    Outside `train`, the logger opens after an evaluation's first batch. That batch's writes are
+    kept until then, but not its timers. After an exception that passes no wrapped method, such as a
+    loader's in `evaluate`, the logger closes at the next call or at exit.
+
+    If a second `train` has shifted the curves, its checkpoints hold the shift. With
+    `restore_callback_states_from_checkpoint` the Trainer then warns that it ignores `rankmeter`,
+    which does no harm. `include_num_input_tokens_seen` makes the Trainer wait for the device at
+    each batch. Searches by Ray or W&B are not tested.
+
     Args:
         dir: The run's folder. Each trial of a search has a folder below it.
         options: Those of `rankmeter.Logger`, and `watch=True` to watch the model's layers.

@@ -17,6 +17,19 @@ _MAX_BINS = 512
 class WandbSink(PagingSink):
     """Sends values, histograms, images, text, hyperparameters, alerts and incidents to a W&B run.
 
+    What arrives together shares a row, so one step may have several. If a step is reported twice,
+    the later row covers both windows. A meter with no finite value is left out, and a histogram's
+    bins are merged to fit W&B's 512. Under a preset W&B gets the meters' own names and every
+    window, and not the preset's tags or smoothing.
+
+    Alerts have the level WARN. One titled "NaN in <meter>" comes at most once in 120 minutes for
+    each meter, and may come before its window ends. Of each other kind of incident, 8 come at once
+    and then one a minute.
+
+    A sink that wraps this one must pass on `on_points`, or W&B gets only each window's values. A
+    subclass whose `on_report` does not call this one's sends nothing for that report. A logger that
+    is left to close at exit gives W&B 30 s at most.
+
     Args:
         run: From `wandb.init`. It stays yours: finish it after the logger has closed. Sinks work on
             the primary alone, so other ranks may give None.

@@ -35,6 +35,15 @@ struct Operands {
 };
 
 /// Thread-safe, which NCCL's own calls on one communicator are not. Failures are `TransportError`.
+///
+/// It is limited to one block, and uses the libnccl.so.2 that the process has loaded, or else the
+/// loader's. One rank alone never has one. A flush returns once NCCL's helper thread has queued the
+/// all-reduce, for which it needs no peer.
+///
+/// A logger's construction and `close` also run all-reduces, and do not know the trainer's stream.
+/// So each first waits for all work on the device. After `timeout`, construction takes the host
+/// transport. `close` goes on with a warning after half of it, or a second after an exception.
+/// Unfinished timings are then lost, and so is the window if a device value waits behind that work.
 class Nccl : public std::enable_shared_from_this<Nccl> {
  public:
   explicit Nccl(const Context& context) : context_(context) {}

@@ -32,6 +32,7 @@ struct NcclLibrary {
   };
 
   /// Older ones are reported to crash in the group calls of non-blocking communicators.
+  /// See https://github.com/NVIDIA/nccl/issues/1605.
   static constexpr int oldest_version = 22600;
 
   /// Where there is no other transport, versions from this one on serve with a blocking

@@ -17,6 +17,22 @@ namespace rankmeter::detail::cuda {
 /// After an abort nothing connects the ranks. So they always hold the identifier of their next
 /// communicator, which gives them one try in each outage. A blocking one has none, since its set-up
 /// would wait for a dead rank for ever.
+///
+/// For that try rank 0 keeps a thread and a socket of NCCL's. It comes at the flush or `close`
+/// after an outage, and waits twice `timeout` for each part. A rank that is later misses it, unless
+/// the trainer's collectives have held the others up. The late rank may first wait a `timeout` of
+/// its own in the partial window. Ranks that stay apart each say so and print their own alerts, and
+/// under `OnNonfinite::raise` a rank raises alone. "lost" and "rejoined" name no culprit.
+///
+/// New names, histograms, `each_step` meters, timers and NaNs each add a few small all-reduces to a
+/// flush, each of which may wait for `timeout`. `close` may take 1 s more than on other transports.
+///
+/// A blocking communicator connects inside the call that first needs it, where no timeout helps. So
+/// a rank that dies during the set-up can hold the others for longer: if the trainer's is a
+/// blocking one that has not been used yet, or before NCCL 2.26.
+///
+/// It uses the trainer's NCCL, shared or static. Another `device`, or the host transport, is an
+/// error.
 class NcclRanks final : public Communicator {
  public:
   /// Collective; waits, `timeout` at most for each part of the set-up.

@@ -21,6 +21,14 @@ struct Culprit {
 };
 
 /// From one window's private meters that held a NaN or an Inf. Nothing if this rank had no alarm.
+///
+/// - The model's own `forward` is blamed as "", or by the watch's name. If the program calls the
+///   model's parts itself, "input" means that one of them was given the NaN.
+/// - In a first layer, "backward" means that a parameter's gradient was the first bad one.
+/// - If a module's first output holds -inf, and a module that takes it as its first input turns it
+///   into a NaN, the former is blamed.
+/// - A module that has coped with a NaN in its input, as with missing labels, is taken to get one
+///   in each later step of that window, and is not blamed there.
 std::optional<Culprit> find_culprit(const std::map<std::string, NonFinite>& meters,
                                     const Sites& sites);
 
