@@ -1,4 +1,4 @@
-# include/rankmeter/language.hpp refuses code whose strings or containers differ from the library's.
+# rankmeter/detail/language.hpp refuses code whose strings or containers differ from the library's.
 get_directory_property(inherited_definitions COMPILE_DEFINITIONS)
 get_directory_property(inherited_options COMPILE_OPTIONS)
 string(TOUPPER "CMAKE_CXX_FLAGS_${CMAKE_BUILD_TYPE}" flags_of_build_type)

@@ -2,6 +2,14 @@
 
 This module imports nothing of torch's. The others are loaded once the program has loaded what they
 need.
+
+The logger, the meter, the name and Python numbers are read before each run of a graph, so the
+compiler's caches on disk hold none of them. Inductor must store a tensor that is written, and may
+then round as after any other change to the graph. In bfloat16 a kernel computes in float32 and
+rounds what it stores. In float32 a kernel may be built another way, as a softmax that took the
+vector `exp` for the scalar one, which changes the last bit. Both were seen with small models on the
+CPU. Compiled autograd keeps a watch's probes, but its hooks around the outermost compiled module,
+and on uncompiled ones, break that graph.
 """
 
 import sys

@@ -2,6 +2,10 @@
 
 The token that orders effects is a CPU tensor, though only while compiling. Inductor therefore takes
 such an operator for a copy between devices, and cuts the CUDA graph in two around it.
+
+`reduce-overhead` makes new meters in its warm-up run. It records a CUDA graph for each layer that
+shares compiled code, and from nine on torch warns of "distinct sizes", which does no harm. A replay
+after `close` is ignored.
 """
 
 import functools

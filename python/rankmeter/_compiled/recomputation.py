@@ -1,6 +1,10 @@
 """Tells when activation checkpointing runs a forward pass for the second time.
 
 torch keeps no flag for that, so the call stack says it. Importing this has writes skip such passes.
+
+The check covers `torch.utils.checkpoint`, reentrant or not, nested or selective, compiled or not,
+also with older versions of torch. Another library's checkpoint is recognised if it is a class
+`CheckpointFunction` that works as torch's does.
 """
 
 import inspect
