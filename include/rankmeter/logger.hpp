@@ -101,20 +101,22 @@ class Logger {
   }
   /// Writes element i of a vector to the meter `<name>/<i>`, with one launch on a device. Those
   /// meters take the options of `meter(name)`, and making them may wait for device memory. The
-  /// weight may be a vector too.
+  /// weight may be a vector too. `reset` on the named meter resets its elements. A vector that
+  /// grows after other meters were made takes one more launch.
   void write_each(std::string_view name, const Value& values, const Value& weight = 1);
   /// Logs `function(report)` under that name for each later report, and replaces any function that
   /// the name had. The primary calls it on a background thread, and other ranks ignore it. There is
-  /// no point for a report if the function returns `std::nullopt`, or asks for a meter that the
-  /// report lacks.
+  /// no point for a report if the function returns `std::nullopt`, or asks for a meter that is
+  /// missing or has no finite value. If a meter was missing every time, a warning at the close
+  /// names it. The name must not be a meter's.
   void derive(std::string_view name, std::function<std::optional<double>(const Report&)> function);
 
-  /// Counts the values into bins, on the device if they are there. The result is sent with the next
-  /// flush, and is merged by name and step over the ranks that gave one. Pass `reduce = false` for
-  /// a tensor that every rank holds a copy of.
+  /// Counts the finite values into bins, on the device if they are there; any others give an alert.
+  /// The result is sent with the next flush, and is merged by name and step over the ranks that
+  /// gave one. Pass `reduce = false` for a tensor that every rank holds a copy of.
   void histogram(std::string_view name, const Value& values, std::int64_t step, bool reduce = true);
   /// The same with your own edges, from 2 to 65,537 of them. They must be finite and ascending, and
-  /// the same on every rank.
+  /// the same on every rank. A bin holds its left edge, and the last one its right edge too.
   void histogram(std::string_view name, const Value& values, std::int64_t step, bool reduce,
                  std::span<const double> bins);
   /// Whether `Options::histograms_every`, or the preset, asks for histograms at this step.
@@ -152,10 +154,13 @@ class Logger {
   /// Ends a step. Each step's number must be higher than the last. When `every` or the preset ends
   /// a window here, the call is a `flush`, and so collective. `stream` is as for `flush`.
   std::optional<Flush> step(std::int64_t step, std::optional<Stream> stream = {});
-  /// Ends the window at this step, which may repeat the last one. This call is collective, but
-  /// waits for the other ranks only with `nccl`, or with `mpi` below `MPI_THREAD_MULTIPLE`. Its
-  /// device work goes on `stream`, by default the last one that this logger was given, and follows
-  /// all earlier writes on any stream.
+  /// Ends the window at this step, which may repeat the last one. Its device work goes on `stream`,
+  /// by default the last one that this logger was given, and follows all earlier writes on any
+  /// stream.
+  ///
+  /// This call is collective, and usually does not wait. It waits for the other ranks with `nccl`,
+  /// and with `mpi` below `MPI_THREAD_MULTIPLE`. It waits for an earlier window under
+  /// `OnNonfinite::raise`, and while too many windows are in flight.
   Flush flush(std::int64_t step, std::optional<Stream> stream = {});
 
   /// Returns this rank's counts of what was dropped or has failed.

@@ -22,7 +22,7 @@ struct Access;
 /// For `Logger::meter`. Give a name the same options on every rank.
 struct MeterOptions {
   Kind kind = Kind::mean;  ///< How the values of a window become one number.
-  bool reduce = true;      ///< If false, the meter does nothing on other ranks than the primary.
+  bool reduce = true;  ///< If false, only the primary's writes count, and only its report has them.
   /// The curves get a point for each step, in place of the window's. Reports stay as they are.
   bool each_step = false;
   /// There is a "spike" incident when the highest value of any rank in a step lies this many robust
@@ -40,6 +40,9 @@ class Meter {
   /// read on the view's stream. The weight may be one element in device memory, or an array beside
   /// the values that broadcasts to their shape. Nothing, an empty view and elements of weight 0 are
   /// ignored.
+  ///
+  /// A weight must not make the values grow, as the shape [batch, 1] would for [batch]. A negative
+  /// or non-finite weight is misuse if it is a host number, and otherwise counts as a NaN.
   void write(double value, double weight = 1) const;
   void write(const Value& value, const Value& weight = 1) const;
 

@@ -35,7 +35,8 @@ struct GpuMemory {
 
 /// One rank's figures at the end of a window. What is not known is left empty.
 ///
-/// Step times leave out pauses, and a process's first step, which holds the start-up.
+/// Step times leave out pauses, and a process's first step, which holds the start-up. The figures
+/// are not meters, so `Report::meters` lacks them. A preset's TensorBoard has its own tags instead.
 struct Progress {
   std::optional<std::int64_t> total_steps{};
   std::optional<std::int64_t> epoch{};

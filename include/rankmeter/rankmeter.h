@@ -5,7 +5,8 @@
  * read on the stream of their view. Text is UTF-8, and is copied.
  *
  * The ABI is stable: a program runs with every later librankmeter.so.1. Structs gain members only
- * at the end, so the calls that fill one of yours take its size.
+ * at the end, so the calls that fill one of yours take its size, and a report holds arrays of
+ * pointers. Constants keep their values.
  */
 #ifndef RANKMETER_RANKMETER_H
 #define RANKMETER_RANKMETER_H
@@ -304,9 +305,9 @@ typedef struct rankmeter_flush_t rankmeter_flush_t;
  * is a `rankmeter_flush`, and so collective. Otherwise `*flush` is set to null. */
 rankmeter_status_t rankmeter_step(rankmeter_logger_t* log, int64_t step, rankmeter_stream_t stream,
                                   rankmeter_flush_t** flush);
-/* Ends the window at this step, which may repeat the last one. This call is collective, but waits
- * for the other ranks only as `rankmeter_nccl` and `rankmeter_mpi` say. Its device work goes on
- * `stream`. `flush` may be null; if it is not, give `*flush` to `rankmeter_flush_free`. */
+/* Ends the window at this step, which may repeat the last one. This call is collective, and waits
+ * only in the cases that logger.hpp lists. Its device work goes on `stream`. `flush` may be null;
+ * if it is not, give `*flush` to `rankmeter_flush_free`. */
 rankmeter_status_t rankmeter_flush(rankmeter_logger_t* log, int64_t step, rankmeter_stream_t stream,
                                    rankmeter_flush_t** flush);
 /* Whether the report has arrived. */

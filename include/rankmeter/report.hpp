@@ -58,7 +58,8 @@ struct Alert {
   std::string phase{};  ///< "input", "forward", "backward", "gradient" or "weight"; else empty.
   std::int64_t followed = 0;    ///< How many more of the model's meters went bad.
   bool rank_uncertain = false;  ///< A collective may have brought it from another rank.
-  /// That rank's number in the whole job, if the logger spans only a part; -1 if it is not known.
+  /// That rank's number in the whole job, of which the logger may span only a part; -1 if it is not
+  /// known. It comes from MPI_COMM_WORLD or Python's torch.distributed, or else from the launcher.
   int global_rank = -1;
 
   /// "meter train/loss contained a nan or inf: first at step 1207 on rank 5 (node12); …"
@@ -90,8 +91,9 @@ struct Incident {
   std::vector<int> ranks{};  ///< The ranks to blame, ascending; 16 at most.
   std::string host{};        ///< The host of the first of those ranks.
   std::string name{};        ///< The meter, timer or parameter, if there is one.
-  std::string note{};        ///< The first rank's `Logger::note` in that step.
-  std::string message{};     ///< A sentence for people. Its words may change.
+  /// The first rank's `Logger::note` in that step. A silent or slow rank has none.
+  std::string note{};
+  std::string message{};  ///< A sentence for people. Its words may change.
 };
 
 /// One window. Reduced meters read the same on every rank.

@@ -101,8 +101,9 @@ class [[nodiscard]] Watch {
   void gradients(std::optional<std::int64_t> step = {}) const;
   /// Writes the tensor to `output/<name>`, and later its gradient to `output_grad/<name>`, and
   /// returns the tensor. In an alert, the name stands for all the code since the probe before. Give
-  /// the batch the name "input", and it is only checked for NaN and Inf. Nothing is written without
-  /// grad mode, or while the module is in eval mode.
+  /// the batch the name "input", and it is only checked for NaN and Inf; without that, a bad batch
+  /// is blamed on the first probe. Nothing is written without grad mode, or while the module is in
+  /// eval mode.
   at::Tensor probe(std::string_view name, const at::Tensor& tensor) const;  // NOLINT(*-nodiscard)
   /// Ends the watch. Later calls do nothing, and neither do probes that await their gradient.
   void remove() const;

@@ -181,7 +181,7 @@ class Logger(_copies.Shared):
 
         Args:
             kind: How the values of a window become one number.
-            reduce: If False, the meter does nothing on other ranks than the primary.
+            reduce: If False, only the primary's writes count, and only its report has them.
             each_step: The curve gets a point for each step, in place of one for each window.
             spike: There is an incident when a rank's value in a step lies this many robust
                 deviations above the last 128 steps. It must be above 1, and implies `each_step`.
@@ -216,6 +216,10 @@ class Logger(_copies.Shared):
         masked elements of a NumPy array are left out. A missing value of pandas or Arrow is a NaN
         and gives an alert, so call `dropna()` or `drop_null()` first.
 
+        A weight must not make the values grow, as the shape [batch, 1] would for [batch]. A
+        negative or non-finite weight is misuse if it is a host number, and otherwise counts as a
+        NaN.
+
         Text, complex numbers, sparse, nested, quantized, meta and masked tensors, `Partial`
         DTensors, and tensors inside `torch.func` transforms are a TypeError that names the remedy.
         Before torch 2.10, a quantized scalar may be read as its `item()`, and all tensors take a
@@ -243,7 +247,9 @@ class Logger(_copies.Shared):
     def write_each(self, name: str, values: Value, weight: Value = 1) -> None:
         """Writes element i of a vector to the meter `<name>/<i>`, with one launch on a GPU.
 
-        Those meters take the options of `meter(name)`. The weight may be a vector too.
+        Those meters take the options of `meter(name)`. The weight may be a vector too. `reset` on
+        the named meter resets its elements. A vector that grows after other meters were made takes
+        one more launch.
         """
         if TRACED is True:
             _compiled.tracing.write_each(self, name, values, weight)
@@ -259,12 +265,13 @@ class Logger(_copies.Shared):
         *,
         bins: Iterable[SupportsFloat] | None = None,
     ) -> None:
-        """Counts the values into bins, on their device. The result is sent with the next flush.
+        """Counts the finite values into bins, on their device. Any others give an alert.
 
-        It is merged by name and step over the ranks that gave one, so pass `reduce=False` for a
-        plain tensor that every rank holds a copy of. `bins` are your own edges in place of
-        TensorBoard's, from 2 to 65,537 of them. They must be finite and ascending, and the same on
-        every rank.
+        The result is sent with the next flush. It is merged by name and step over the ranks that
+        gave one, so pass `reduce=False` for a plain tensor that every rank holds a copy of. `bins`
+        are your own edges in place of TensorBoard's, from 2 to 65,537 of them. They must be finite
+        and ascending, and the same on every rank. A bin holds its left edge, and the last one its
+        right edge too.
         """
         edges = None if bins is None else to_edges(name, bins)
         self._native.histogram(name, values, step, bool(reduce), edges)
@@ -278,7 +285,9 @@ class Logger(_copies.Shared):
 
         It replaces any function that the name had. The primary calls it on a background thread, and
         other ranks ignore it. There is no point for a report if the function returns None, or asks
-        `report[name]` for a meter with no finite value. Any other exception gives one warning.
+        `report[name]` for a meter that is missing or has no finite value. Any other exception gives
+        one warning. If a meter was missing every time, a warning at the close names it. The name
+        must not be a meter's.
         """
         if not callable(function):
             raise TypeError(f"derive needs a function of a report, not {type(function).__name__}")
@@ -398,9 +407,10 @@ class Logger(_copies.Shared):
     def flush(self, step: Whole, stream: Stream | None = None) -> Flush:
         """Ends the window at this step, which may repeat the last one.
 
-        This call is collective, but waits for the other ranks only with `rankmeter.nccl`, or with
-        MPI below `MPI_THREAD_MULTIPLE`. Its device work goes on `stream`, by default torch's
-        current one.
+        Its device work goes on `stream`, by default torch's current one. This call is collective,
+        and usually does not wait. It waits for the other ranks with `rankmeter.nccl`, and with MPI
+        below `MPI_THREAD_MULTIPLE`. It waits for an earlier window under `on_nonfinite="raise"`,
+        and while too many windows are in flight.
         """
         return self._native.flush(step, self._stream(stream))
 
