@@ -4,6 +4,7 @@ endif()
 
 add_dependencies(tests.python rankmeter_python scripted_trainer)
 rankmeter_pytest(python.interface test_interface.py)
+rankmeter_pytest(python.public_names test_public_names.py)
 rankmeter_pytest(python.input input)
 rankmeter_pytest(python.presets test_presets.py)
 rankmeter_pytest(python.incidents test_incidents.py)
