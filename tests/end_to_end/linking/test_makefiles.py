@@ -44,7 +44,7 @@ def test_the_c_interface_opens_with_mpi(flags, tmp_path):
 
 
 def test_the_manuals_c_program_runs(flags, tmp_path):
-    code = re.search(r"```c\n(.*?)```", (ROOT / "docs/c.md").read_text(), re.DOTALL)[1]
+    code = re.search(r"```c\n(.*?)```", (ROOT / "docs/reference/c.md").read_text(), re.DOTALL)[1]
     (tmp_path / "train.c").write_text(code)
     run(MPICXX, "-x", "c", "train.c", "-o", "train", *flags("rankmeter_mpi"), cwd=tmp_path)
     run(MPIRUN, tmp_path / "train", cwd=tmp_path)
@@ -56,7 +56,7 @@ def test_a_cmake_project_in_c_needs_no_other_package(prefix, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.25)
         project(job LANGUAGES C)
-        find_package(rankmeter 1.0 REQUIRED COMPONENTS shared)
+        find_package(rankmeter 1.1 REQUIRED COMPONENTS shared)
         add_executable(job {PROGRAMS}/plain.c)
         target_link_libraries(job PRIVATE rankmeter::shared)
     """)
@@ -66,8 +66,9 @@ def test_a_cmake_project_in_c_needs_no_other_package(prefix, tmp_path):
     assert "mean 0\n" in run(tmp_path / "job", cwd=tmp_path)
 
 
-def test_every_cpp_call_of_1_0_links_with_two_libraries(prefix, libdir, tmp_path):
-    calls = ROOT / "tests/end_to_end/compatibility/cpp-1.0"
+@pytest.mark.parametrize("release", ["1.0", "1.1"])
+def test_every_cpp_call_of_a_release_links_with_two_libraries(release, prefix, libdir, tmp_path):
+    calls = ROOT / f"tests/end_to_end/compatibility/cpp-{release}"
     sources = calls / "calls.cpp", calls / "types_test.cpp"
     libraries = f"-L{libdir}", "-lrankmeter_mpi", "-lrankmeter", "-lgtest_main", "-lgtest"
     run(MPICXX, "-std=c++20", f"-I{prefix}/include", *sources, "-o", tmp_path / "job", *libraries)
