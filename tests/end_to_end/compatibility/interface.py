@@ -25,7 +25,10 @@ from unittest import mock
 Facts = Iterator[str]
 
 _SPECIAL_METHODS = {"__init__", "__enter__", "__exit__", "__contains__", "__getitem__", "__iter__"}
-_PUBLIC_TARGETS = {"rankmeter::rankmeter", "rankmeter::mpi", "rankmeter::torch"}
+_PUBLIC_TARGETS = {
+    f"rankmeter::{name}" for name in ("rankmeter", "mpi", "torch", "shared", "shared_mpi")
+}
+_MADE_BY_A_FUNCTION = {"Attachment", "Watch"}  # Their constructors take private types.
 
 
 def python_facts() -> Facts:
@@ -55,10 +58,12 @@ def class_facts(name: str, cls: Any) -> Facts:
     yield f"{name}: class"
     members: dict[str, Any] = {}
     for base in reversed(cls.__mro__[:-1]):
-        if base is not cls and not base.__name__.startswith("_"):
+        if base is not cls and not _is_private(base):
             yield f"{name}: derives from {base.__name__}"
         if base is cls or base.__module__.startswith("rankmeter"):
             members |= vars(base)
+    if cls.__name__ in _MADE_BY_A_FUNCTION:
+        del members["__init__"]
     if dataclasses.is_dataclass(cls):
         members |= {field.name: property() for field in dataclasses.fields(cls)}
     if issubclass(cls, tuple):
@@ -72,6 +77,12 @@ def class_facts(name: str, cls: Any) -> Facts:
             yield f"{name}.{member}: method"  # Python alone chooses their arguments.
         elif not isinstance(value, WrapperDescriptorType):  # A native class with no constructor.
             yield from function_facts(f"{name}.{member}", value, is_method=True)
+
+
+def _is_private(base: type) -> bool:
+    """A framework's class counts as private, since its own bases differ between versions."""
+    package = base.__module__.partition(".")[0]
+    return package not in ("rankmeter", "builtins") or "._" in f"{base.__module__}.{base.__name__}"
 
 
 def function_facts(name: str, function: Any, is_method: bool = False) -> Facts:
@@ -146,7 +157,10 @@ def parser_facts(command: str, parser: argparse.ArgumentParser) -> Facts:
             for name, subparser in action.choices.items():
                 yield from parser_facts(f"{command} {name}", subparser)
             continue
-        takes = "nothing" if action.nargs == 0 else getattr(action.type, "__name__", "str")
+        convert = (
+            action.type if inspect.isclass(action.type) else str
+        )  # A function's name is private.
+        takes = "nothing" if action.nargs == 0 else convert.__name__
         if action.nargs:
             takes += f" ({action.nargs})"
         default = "" if action.default is argparse.SUPPRESS else f", default {action.default}"
@@ -174,6 +188,16 @@ def header_facts(root: Path) -> Facts:
     for header in sorted((root / "include/rankmeter").glob("*.hpp")):
         yield f"#include <rankmeter/{header.name}>"
         yield from default_argument_facts(header.read_text())
+
+
+def c_function_facts(source: str) -> Facts:
+    """The types of each one's result and arguments. tests/c/abi_test.cpp pins the structs."""
+    code = re.sub(r"/\*(?s:.*?)\*/", "", source)
+    for head, arguments in re.findall(
+        r"^(\w[\w *]* rankmeter_\w+)\(([^)]*)\);", code, re.MULTILINE
+    ):
+        types = (" ".join(argument.split()[:-1]) for argument in arguments.split(","))
+        yield f"C {head}({', '.join(types)})"
 
 
 def default_argument_facts(source: str) -> Facts:
@@ -210,5 +234,6 @@ def facts(root: Path, bin: Path) -> set[str]:
         *trainer_facts(bin / "demo"),
         *trainer_facts(bin / "libtorch_trainer"),
         *header_facts(root),
+        *c_function_facts((root / "include/rankmeter/rankmeter.h").read_text()),
         *cmake_facts(root),
     }

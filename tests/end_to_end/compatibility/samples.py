@@ -27,6 +27,17 @@ PRESETS = {
     },
 }
 
+_STALL = {
+    "kind": "stall",
+    "step": 7,
+    "time": 1.5,
+    "ranks": [2, 5],
+    "host": "node1",
+    "name": "data",
+    "note": "shard 7",
+    "message": "no step for 120 s",
+}
+
 
 class _Keeper(rankmeter.Sink):
     def __init__(self) -> None:
@@ -75,11 +86,14 @@ def make(run: Path) -> dict[str, object]:
     stored = rankmeter.read(run)
     slow_rank = rankmeter.SlowRank.__new__(rankmeter.SlowRank)  # One process has none.
     slow_rank.__setstate__(stored.slow_ranks[0])
+    incident = rankmeter.Incident.__new__(rankmeter.Incident)
+    incident.__setstate__(_STALL)
     # A stand-in for W&B's run, made of what any process can unpickle.
     rows: list[object] = []
     wandb_run = SimpleNamespace(define_metric="".format, log=rows.append, rows=rows)
     return _logged() | {
         "SlowRank": slow_rank,
+        "Incident": incident,
         "Run": stored,
         "read": rankmeter.read,
         "FormatError": _format_error(),

@@ -33,8 +33,10 @@ def test_write_takes_a_name_or_a_mapping_and_its_weight_is_1_by_default():
     assert {name: report[name].weight for name in report} == {"a": 1, "b": 1, "c": 3}
 
 
-@pytest.mark.parametrize("kind", ["mean", "sum", "min", "max", "last"])
-def test_the_kinds_of_1_0_keep_their_words(kind):
+@pytest.mark.parametrize(
+    "kind", ["mean", "sum", "min", "max", "last", "rms", "std", "norm", "rate"]
+)
+def test_the_released_kinds_keep_their_words(kind):
     with rankmeter.Logger(console=False) as log:
         log.meter("a", kind=kind).write(1)
         assert log.flush(1).result()["a"].kind == kind
@@ -107,3 +109,17 @@ def test_a_command_may_only_gain_optional_flags(later, holds):
 def test_a_cpp_default_may_not_change(later, holds):
     released = set(interface.default_argument_facts("void f(int a, Seconds b = Seconds(3));"))
     assert (released <= set(interface.default_argument_facts(later))) == holds
+
+
+@pytest.mark.parametrize(
+    ("later", "holds"),
+    [
+        ("int rankmeter_f(const char* renamed,\n  int64_t b);\nvoid rankmeter_g(void);", True),
+        ("int rankmeter_f(const char* a, int32_t b);", False),
+        ("void rankmeter_f(const char* a, int64_t b);", False),
+        ("/*\nint rankmeter_f(const char* a, int64_t b); */", False),
+    ],
+)
+def test_a_c_function_may_not_change(later, holds):
+    released = set(interface.c_function_facts("int rankmeter_f(const char* a, int64_t b);"))
+    assert (released <= set(interface.c_function_facts(later))) == holds

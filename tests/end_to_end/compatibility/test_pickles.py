@@ -74,3 +74,17 @@ def test_a_wandb_sink_still_sends_to_its_run():
 def test_errors_keep_their_messages():
     assert str(load("FormatError")) == "runs/a/metrics.jsonl, line 1: expected a JSON object"
     assert "first at step 2 on rank 0 (node0)" in str(load("NonFiniteError"))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/handles.pickle")), ids=lambda path: path.parent.name
+)
+def test_the_handles_in_a_pickled_model_load_and_do_nothing(path):
+    with pytest.warns(RuntimeWarning, match="drops what it is given"):
+        log, meter, timer, flush, watcher = pickle.loads(path.read_bytes())
+    with timer:
+        log.write("loss", 1)
+        meter.write(1)
+        watcher.gradients()
+    assert (meter.name, meter.kind, meter.each_step, meter.spike) == ("loss", "rms", True, 6)
+    assert flush.result()["loss"].value == 2

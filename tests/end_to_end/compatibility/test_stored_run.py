@@ -4,6 +4,9 @@ The files under stored/ are never changed. record_release.py adds a release's fo
 story: steps 1 to 8 with a loss equal to the step, which go to W&B, then a resume from 6 that logs
 100 more than the step up to 10. The meter `grad` is NaN at steps 3 and 8 of the first start.
 The run in before-1.0 is from a build that preceded the first release, and never went to W&B.
+
+From 1.1 on a release also stores the runs `watched`, `in-parts` and `shared`, which
+record_release.py describes.
 """
 
 import io
@@ -86,3 +89,62 @@ def test_the_wandb_command_goes_on_from_its_bookmark(dir, tmp_path):
     subprocess.run(command, env=environment(tmp_path), cwd=tmp_path, check=True)
     sent = Offline(tmp_path)
     assert (sent.id, sent.series("loss"), sent.alerts) == (sent_to, LOSS[6:], [])
+
+
+def copies_of(name):
+    """A fixture with a copy of each release's run of that name."""
+
+    @pytest.fixture(params=releases_with(name))
+    def copy(request, tmp_path):
+        return shutil.copytree(STORED / request.param / name, tmp_path / name)
+
+    return copy
+
+
+watched, in_parts, shared = map(copies_of, ("watched", "in-parts", "shared"))
+
+
+def test_read_gives_the_statistics_and_the_points_of_single_steps(watched):
+    run = rankmeter.read(watched)
+    assert run.series("loss") == {s: 9 if s == 20 else 2 + s % 2 / 8 for s in range(1, 29)}
+    first = {row["name"]: row for row in run.points if row["step"] == 4}
+    values = [first[name]["value"] for name in ("rms", "std", "norm", "twice", "load/0")]
+    assert values == pytest.approx([12.5**0.5, 0.5, 5, 1, 2.5])
+    assert (first["std"]["mean"], first["norm"]["span"]) == (3.5, 4)
+    assert first["rate"]["value"] * first["rate"]["span"] == pytest.approx(28)
+    assert {"output/0", "output_grad/1", "grad/total", "weight/1.weight"} <= first.keys()
+    assert run.progress["mfu"] > 0
+
+
+def test_read_gives_the_spike_and_the_origin_with_their_notes(watched):
+    run = rankmeter.read(watched)
+    (spike,) = (row for row in run.incidents if row["kind"] == "spike")
+    assert (spike["name"], spike["step"], spike["note"]) == ("loss", 20, "shard 20")
+    (origin,) = run.alerts
+    where = [origin[key] for key in ("step", "module", "phase", "note", "host")]
+    assert where == [22, "1", "forward", "shard 22", "node0"]
+
+
+def test_a_resume_cuts_single_steps_and_an_axis_of_tokens_at_the_training_step(watched):
+    with rankmeter.Logger(watched, every=1, resume_step=22, console=False) as log:
+        log.write("loss", 1)
+        log.step(23)
+    run = rankmeter.read(watched)
+    assert list(run.series("loss").items())[-3:] == [(21, 2.125), (22, 2), (23, 1)]
+    assert run.series("by_tokens") == {500: 0, 10_000: 10}
+
+
+def test_a_run_in_parts_is_read_and_resumed_and_keeps_the_nan_of_a_killed_job(in_parts):
+    assert list(in_parts.glob("metrics.jsonl.parts/*"))
+    with Trainer(in_parts, resume_step=6) as trainer:
+        trainer.train(7, 8, offset=200)
+    run = rankmeter.read(in_parts)
+    assert run.series("loss") == {2: 1.5, 4: 3.5, 6: 106, 7: 207, 8: 208}
+    assert [(row["meter"], row["step"]) for row in run.alerts] == [("grad", 5)]
+    assert run.closed
+
+
+def test_an_evaluators_start_hides_none_of_its_trainers_points(shared):
+    run = rankmeter.read(shared)
+    assert list(run.series("loss").items()) == curve(1, 6)
+    assert (run.series("val"), run.closed) == ({3: 0.5}, True)
