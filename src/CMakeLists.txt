@@ -1,5 +1,5 @@
 # The folders, in the order in which a value moves through them. Each may include only those that it
-# USES, and the public headers. docs/architecture.md says what each is for.
+# USES, and the public headers. docs/contributing/architecture.md says what each is for.
 set(common rankmeter.fmt Threads::Threads)
 
 add_library(rankmeter.kernels.common INTERFACE)  # kernels/common is all headers.

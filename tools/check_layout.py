@@ -1,4 +1,4 @@
-"""Checks the tree against the rules of docs/architecture.md, and prints each breach.
+"""Checks the tree against the rules of docs/contributing/architecture.md, and prints each breach.
 
 - A file of src/ or kernels/ includes only its own folder, the public headers, and the folders that
   src/CMakeLists.txt says it USES. A public header includes only public ones.

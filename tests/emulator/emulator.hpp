@@ -1,5 +1,5 @@
 // The controls of the CUDA and NCCL emulator. Tests reach everything else through the real
-// cuda_runtime.h and nccl.h. All of these are thread-safe. See docs/testing-cuda.md.
+// cuda_runtime.h and nccl.h. All of these are thread-safe. See docs/contributing/testing.md.
 //
 // Queued work runs only when something awaits it: a blocking call, a repeated query, or a peer
 // that has reached the same all-reduce. RANKMETER_EMULATOR_ORDER is `lazy` (the default), which

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Packs what tests/gpu/run.sh runs into a folder that can be moved to an offline GPU machine, and
 # started there by DIR/run.sh. It holds all but the driver, NCCL, Python and torch. See
-# docs/testing-cuda.md.
+# docs/contributing/testing.md.
 #
 #   [PYTHON=python3.12] tests/gpu/bundle.sh DIR      # the version that the GPU machine has
 #

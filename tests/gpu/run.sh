@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the CUDA tests, the checks under torch and the
-# benchmarks on real hardware. Without a GPU it fails. See docs/testing-cuda.md.
+# benchmarks on real hardware. Without a GPU it fails. See docs/contributing/testing.md.
 #
 #   [PYTHON=python-with-torch] tests/gpu/run.sh [LOG_FOLDER]
 #

@@ -1,4 +1,4 @@
-"""A run's lines one by one. docs/file-formats.md describes them."""
+"""A run's lines one by one. docs/reference/file-formats.md describes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Stands in for `imaginaire.utils.meters`. See docs/migrating.md.
+"""Stands in for `imaginaire.utils.meters`. See docs/reference/presets.md.
 
 As there, the writer is global, and nobody closes it. Unlike there, a mean covers all ranks.
 

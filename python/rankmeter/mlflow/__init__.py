@@ -1,4 +1,7 @@
-"""MLflow, through its own client: `pip install "rankmeter[mlflow]"`. See docs/mlflow.md."""
+"""MLflow, through its own client: `pip install "rankmeter[mlflow]"`.
+
+See docs/guides/trackers.md.
+"""
 
 from .. import _pickles
 from .._frameworks.versions import require

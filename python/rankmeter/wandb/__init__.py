@@ -1,4 +1,7 @@
-"""Weights & Biases, through its own SDK: `pip install "rankmeter[wandb]"`. See docs/wandb.md."""
+"""Weights & Biases, through its own SDK: `pip install "rankmeter[wandb]"`.
+
+See docs/guides/trackers.md.
+"""
 
 from .. import _pickles
 from ._sink import WandbSink

@@ -1,7 +1,7 @@
 // One alert for each NaN, whether its window ended or only an incident tells of it.
 //
-// docs/reading.md states the rule for users. It goes by steps and not by the order of lines, since
-// a late rank's news may come at any time.
+// docs/reference/reading.md states the rule for users. It goes by steps and not by the order of
+// lines, since a late rank's news may come at any time.
 #pragma once
 
 #include <cstdint>

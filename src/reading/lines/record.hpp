@@ -1,4 +1,4 @@
-// Turns a line into a checked record. docs/file-formats.md describes the lines.
+// Turns a line into a checked record. docs/reference/file-formats.md describes the lines.
 #pragma once
 
 #include <cstdint>

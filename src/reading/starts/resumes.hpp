@@ -1,6 +1,7 @@
 // The rule for resumes: which of a run's lines a later start hides.
 //
-// docs/file-formats.md states it for users. Every reader of a run's folder takes it from here.
+// docs/reference/file-formats.md states it for users. Every reader of a run's folder takes it from
+// here.
 #pragma once
 
 #include <cstdint>

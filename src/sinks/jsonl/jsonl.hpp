@@ -12,7 +12,7 @@
 
 namespace rankmeter::detail {
 
-/// Writes metrics.jsonl and alerts.jsonl, as docs/file-formats.md describes them.
+/// Writes metrics.jsonl and alerts.jsonl, as docs/reference/file-formats.md describes them.
 class JsonlSink final : public BuiltInSink {
  public:
   static constexpr std::string_view metrics_name = "metrics.jsonl";

@@ -8,7 +8,7 @@
 namespace rankmeter::detail {
 
 /// Adds the key `points` to a meter's object: a column for each member of a reading, as
-/// docs/file-formats.md describes.
+/// docs/reference/file-formats.md describes.
 void add_points(JsonLine& line, std::span<const StepPoint> points);
 
 }  // namespace rankmeter::detail

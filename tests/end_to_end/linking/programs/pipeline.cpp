@@ -1,6 +1,6 @@
-// A pipeline of two stages on four ranks, under plain MPI_Init, as docs/launching.md has it. World
-// rank 3 writes a NaN. The argument is "job" for one logger, "stages" for one to each stage, or
-// "clash" for those in one folder.
+// A pipeline of two stages on four ranks, under plain MPI_Init, as docs/guides/launching.md has it.
+// World rank 3 writes a NaN. The argument is "job" for one logger, "stages" for one to each stage,
+// or "clash" for those in one folder.
 #include <cmath>
 #include <rankmeter/mpi.hpp>
 #include <string>
