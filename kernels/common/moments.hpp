@@ -1,4 +1,7 @@
 // A tensor's statistics with weights and squares, and how two of them merge. C++17.
+//
+// Only sums about zero add up over ranks, so a rank converts to those once, for the all-reduce. The
+// error then does not grow with the number of writes.
 #pragma once
 
 #include <cstdint>

@@ -4,6 +4,10 @@
 // The tensors lie one after the other on a line of work, each from a whole tile on. Every block
 // takes an equal stretch of that line, however unequal the tensors are. The last block to end its
 // part of a tensor adds up the parts, and the last block of all makes the entries.
+//
+// A norm is right to about seven digits, and a checksum is the same on any GPU and on the host. It
+// has four loads in flight and takes 80 registers. It is designed to reach 85% of a copy's
+// bandwidth, which has not been measured.
 #pragma once
 
 #include "kernels/common/figures.hpp"

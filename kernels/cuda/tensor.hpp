@@ -1,5 +1,12 @@
 // The CUDA kernels that read a whole tensor, of any dtype, alignment and strides. Each call only
 // queues work. Sums are in float64, in an order that the layout and `max_blocks` alone decide.
+//
+// A view may have more than 2^31 elements. These are read element by element, not in 16-byte loads:
+// a view with gaps; integers, bools and float8 for `rms`, `std` or `norm`; weights that are
+// broadcast, unaligned or in another order. A histogram with `bins` takes a binary search in
+// float64 for each value. In nvcc 13.0's code for sm_90 (cuobjdump -sass) the reduction and the
+// histogram have four loads in flight, no float64 division or logarithm in the loop, and 48 to 67
+// registers; with a weight for each element, six to ten loads and up to 110 registers.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -16,6 +16,10 @@ namespace rankmeter::detail {
 
 /// Gathers the inputs of `Logger::derive`'s formulas, runs them, and sends their values. For one
 /// thread at a time.
+///
+/// A formula sees all the reports of its step joined, a preset's extra flushes too, and the names
+/// derived before it. It gives one point for each window, even if its inputs have `each_step`. All
+/// share one thread, so one that hangs stops the derived values and nothing else.
 class Evaluator {
  public:
   struct Entry {

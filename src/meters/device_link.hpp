@@ -18,6 +18,13 @@ namespace rankmeter::detail {
 /// A logger's device, if it has one: from its construction, or else from the first value on one. It
 /// keeps the device's failures from the trainer: after the first, device values are dropped and
 /// host values go on. Thread-safe.
+///
+/// The device is `Options::device`; else the current one, if it has a context; else in Python
+/// torch's current one, if every rank then has its own GPU and NCCL can be tried; else that of the
+/// first CUDA value or device timer. A write that mixes two devices is refused, as is a device view
+/// of pageable host memory. If the GPU is full when it is opened or a meter is made, device values
+/// are lost until a later window finds room, and those reports are partial; if a graph captured
+/// such a write, all later ones are.
 class DeviceLink {
  public:
   DeviceLink(const DeviceBackend& backend, bool is_primary, Diagnostics& diagnostics);

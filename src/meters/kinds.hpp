@@ -117,6 +117,13 @@ RANKMETER_HOST_DEVICE inline void pack_row(Kind kind, const Row& row, const wire
 
 /// What the ranks wrote together, from a reduced row. The value is NaN if the row has no finite
 /// element, or its sums have overflowed.
+///
+/// `std` has a relative error of about 1e-16 x (mean / deviation)^2. A `norm` divides by the most
+/// steps in which any rank wrote a finite value. The steps of host writes and of a graph's are not
+/// added up, and with both host and GPU values a step counts even if all its GPU values were masked
+/// or not finite. A `rate` takes the longest time among the ranks that wrote to it, and its first
+/// step counts from the making of the logger. A `last` write of several elements stands for their
+/// mean, and one with no finite element leaves the write before it in place.
 Reading reading_of(Kind kind, wire::PackedRow row);
 /// Whether a timer wrote to that reduced row, so that `wire::second` is the sum of the ranks'
 /// times.

@@ -13,6 +13,9 @@ namespace rankmeter::detail {
 /// holder of the `Sequencer`'s lock moves it on.
 ///
 ///     open <-> raised, and from either to closed or left. In a forked child, from any to orphaned.
+///
+/// Writes that an exception cut short count as the next step's. A handler before std::terminate's
+/// gives a NaN up to 3 s to reach the disk.
 class LifeCycle {
  public:
   enum class State : std::uint8_t {

@@ -43,6 +43,10 @@ class WindowFlow {
 
   /// Sends a window on its way, with the values of the request's slots. Waits only while too many
   /// are in flight. The report is always set, and `outcome`, unless it is null, before it.
+  ///
+  /// On the host that is 256, but fewer above 134 device meters (32 for 1,000), and fewer if their
+  /// `each_step` points would pass 1 GiB; at least 2. Under `raise`, the flush that throws still
+  /// takes place, and its own window never throws again.
   FutureReport send(Window window, bool collective, const FlushRequest& request,
                     std::shared_ptr<Outcome> outcome = nullptr);
   /// The request for all meters.

@@ -1,4 +1,6 @@
 // Histograms, from the flush to the sink.
+//
+// If ranks give different edges, only the counts on the primary's edges are kept, with a warning.
 #pragma once
 
 #include <span>

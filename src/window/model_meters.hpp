@@ -14,6 +14,9 @@ namespace rankmeter::detail {
 ///
 /// Each rank has weighted its part by the number of parts. So the mean over the ranks that wrote is
 /// the sum over the parts, however many ranks hold each of them.
+///
+/// That holds for any mix of sharding and copying, with no knowledge of the groups. `grad/total`
+/// has one such meter for each list of parameters, which is each pipeline stage.
 Reading reading_of(std::string_view name, Kind kind, wire::PackedRow row);
 
 /// Gives the meters their shown names and adds up the parts of totals. The others leave the report,

@@ -15,8 +15,8 @@
 
 namespace rankmeter::detail {
 
-/// Carries the one all-reduce of a steady flush: the header, and a row for each agreed name. Rarer
-/// collectives always go over `Peers`.
+/// Carries the one all-reduce of a steady flush: the header, and a row for each name of a roster.
+/// Rarer collectives always go over `Peers`.
 class Reducer {
  public:
   struct Parts {
@@ -43,9 +43,9 @@ class Reducer {
 
   // For the background thread.
 
-  /// Collective; waits. Throws if the other ranks cannot be had.
+  /// Collective; waits. `window.roster` is set afterwards. Throws if the other ranks cannot be had.
   virtual Reduction reduce(Window& window, const LocalValues& local) = 0;
-  /// Follows `reduce`, once the ranks have agreed on that window's new names.
+  /// Follows `reduce`, once that window has made its changes to the roster.
   virtual void end_window(std::uint64_t /*number*/) {}
   /// Sets free whatever still waits for other ranks. Any later `reduce` goes over the host.
   /// Idempotent.

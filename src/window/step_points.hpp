@@ -20,6 +20,9 @@ class OwnPoints {
 
   /// Collective: adds the job's points. `steps` is the highest `count_steps` of any rank. It takes
   /// one all-reduce, and a few more if the ranks have named different steps.
+  ///
+  /// The all-reduce runs on the host, with 96 bytes for each point. Ranks may skip steps in up to
+  /// eight different ways.
   void reduce(std::span<const WrittenCurve> curves, std::size_t steps, Peers& peers,
               ReducedWindow& reduced) const;
 

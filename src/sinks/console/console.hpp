@@ -16,6 +16,11 @@ namespace rankmeter::detail {
 
 /// Prints a line for each report on standard output, and alerts and incidents on standard error.
 /// For lines of another shape, override `on_stored` and `on_close`.
+///
+/// A line leaves out unknown figures, and a second flush at a step prints none if it has no values.
+/// It holds up to 16 meters. With more, those with `loss` in their name come first, and four or
+/// more meters `<name>/<i>` are summed up as a vector; three vectors at most come last. When more
+/// than six meters go bad in a window, the five earliest get a line each and the rest share one.
 class ConsoleSink : public BuiltInSink {
  public:
   /// `diagnostics`, if given, counts the lines that are dropped.

@@ -19,6 +19,10 @@ namespace rankmeter::detail {
 ///
 /// The descriptor is shared with the trainer, so it cannot be made non-blocking. A thread blocks in
 /// the callers' place, and lives only while there is something to write.
+///
+/// Up to 4 MiB of lines wait for each stream. A line in the place of dropped ones says how many,
+/// and `Health::dropped` counts those that a report, an alert or an incident pushed out. The exit
+/// waits 30 s at most, and gives up after 2 s in which nothing is read.
 class LineWriter : public std::enable_shared_from_this<LineWriter> {
  public:
   struct Outcome {

@@ -22,6 +22,8 @@ class Terminal {
 
   /// `pattern` is spdlog's. What lies between its `%^` and `%$` is green, or yellow in a warning,
   /// if the descriptor is a terminal and NO_COLOR is not set.
+  ///
+  /// There is no colour under mpiexec either.
   Terminal(int descriptor, const std::string& pattern);
 
   /// The text goes through `printable`. Throws `std::system_error` if the write fails. Returns

@@ -14,6 +14,8 @@
 namespace rankmeter::detail {
 
 /// A run's folder. All of its files share it, so that one outage gives one warning. Thread-safe.
+///
+/// The same error warns again only 10 minutes after a recovery.
 class Folder {
  public:
   /// Touches nothing yet. A relative path is fixed now, in case the trainer changes directory.

@@ -18,6 +18,11 @@ namespace rankmeter::detail {
 /// One logger's stay in a run's folder, and what it knows of other processes that write there.
 /// Each holds a locked file while it lives, so a job that was killed is told from one that is idle.
 /// Thread-safe after `enter`.
+///
+/// The second job finds the first by its lock, and the first finds the second by its lines or its
+/// event file. Where locks do not reach, a second job that ends before the first's next line is not
+/// told. A job that resumes a hung trainer is warned too. A logger whose event file was overtaken
+/// goes on in a new one, since TensorBoard's --load_fast=false follows only the last.
 class Job {
  public:
   /// Ranks that each open a `SummaryWriter` in one folder expect each other.

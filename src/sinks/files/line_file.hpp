@@ -17,6 +17,10 @@ namespace rankmeter::detail {
 /// Where the file cannot be continued, or a job that did not create it cannot lock others out, the
 /// lines go on in numbered parts in `<name>.parts/`. A part has one writer, who leaves it for a new
 /// one when another has come after it. So the order of the names is that of the lines.
+///
+/// Parts are named `<number>.<job>`, and may be empty or end in a torn line. Once there are parts,
+/// every later job writes them. Release 1.0 does not read them. Where locks are local to a machine
+/// (nolock, local_lock, localflock), a start writes a part if a job elsewhere has not closed.
 class LineFile final : public RecordFile {
  public:
   /// Throws `std::system_error` if the file cannot be opened.

@@ -23,6 +23,9 @@ namespace rankmeter::detail {
 ///
 /// Its owner forwards a sink's `on_close`, `flush` and `sync`. The destructor writes nothing, since
 /// it also runs in forked children.
+///
+/// The backlog holds 32 MiB, and is tried again every few seconds. What does not fit is counted as
+/// dropped. A folder that was removed is created again.
 class RecordFile {
  public:
   static constexpr std::size_t max_backlog_bytes = std::size_t{32} << 20;
@@ -38,6 +41,12 @@ class RecordFile {
   void flush();
   /// Makes them durable and visible. Returns false if a later call is due, because the disk is
   /// failing or because commits cost too much to make one yet.
+  ///
+  /// Slow storage gets a tenth of the time: after a commit of 2 s the next comes 20 s later. Where
+  /// each commit costs a new file, the wait is a twentieth of the job's age, so after 20 minutes
+  /// one file a minute. Neither wait exceeds a minute. Tried on gcsfuse 40 with streaming writes
+  /// against gcp-storage-emulator (where lines go to a part if another machine has replaced the
+  /// object), and on rclone 1.73.
   [[nodiscard]] bool sync();
   /// What the next `sync` cannot write is given up, and counted as dropped.
   void close() { closing_ = true; }
