@@ -21,6 +21,11 @@ class BucketCounter {
   template <typename T>
   void count(std::span<const T> values);
 
+  /// For values that were counted elsewhere.
+  void add(std::size_t slot, bool negative, std::uint64_t count) {
+    counts_[0][(negative ? slots_per_sign : 0) + slot] += count;
+  }
+
   /// Adds each count to `bins`, `repeats` times.
   void add_to(Bins& bins, std::uint64_t repeats) const;
 

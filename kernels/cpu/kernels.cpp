@@ -6,6 +6,7 @@
 #include "kernels/cpu/buckets.hpp"
 #include "kernels/cpu/edge_search.hpp"
 #include "kernels/cpu/elements.hpp"
+#include "kernels/cpu/pair_counter.hpp"
 #include "kernels/cpu/pieces.hpp"
 #include "kernels/cpu/runs.hpp"
 #include "kernels/cpu/simd.hpp"
@@ -16,7 +17,7 @@ namespace {
 /// Up to this size a histogram is counted in place: a `BucketCounter` costs more to clear and read.
 constexpr std::int64_t max_counted_in_place = 1024;
 /// The statistics and the counts take turns on pieces that stay in the L1 cache.
-constexpr std::size_t piece_size = 1024;
+constexpr std::size_t piece_size = PairCounter::max_piece;
 
 /// Adds the statistics to `bins`, and hands `count` the values as spans of float or double.
 template <typename Count>
@@ -25,12 +26,12 @@ void scan(Runs& runs, Bins& bins, const Count& count) {
   Widener<piece_size> widen;
   for (Run run = runs.next(piece_size); run.size > 0; run = runs.next(piece_size)) {
     const Run piece = widen(run);
-    simd::measure(piece, Squares::about_zero, moments);
     if (piece.dtype == DType::float32) {
       count(std::span(static_cast<const float*>(piece.data), piece.size));
     } else {
       count(std::span(static_cast<const double*>(piece.data), piece.size));
     }
+    simd::measure(piece, Squares::about_zero, moments);  // Second, so that it waits for no memory.
   }
   moments = repeated(moments, runs.repeats());
   merge(bins.summary, moments.values);
@@ -55,7 +56,13 @@ void bin(const View& values, Bins& bins, std::span<const double> edges) {
     });
   } else {
     const auto counter = std::make_unique<BucketCounter>();
-    scan(runs, bins, [&](auto piece) { counter->count(piece); });
+    if (PairCounter::suits(size / runs.repeats())) {
+      const auto pairs = std::make_unique<PairCounter>(*counter);
+      scan(runs, bins, [&](auto piece) { pairs->count(piece); });
+      pairs->finish();
+    } else {
+      scan(runs, bins, [&](auto piece) { counter->count(piece); });
+    }
     counter->add_to(bins, repeats);
   }
 }

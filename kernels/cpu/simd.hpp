@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/common/figures.hpp"
 #include "kernels/common/moments.hpp"
@@ -19,6 +20,13 @@ void measure_weighted(const Run& values, const Run& weights, Squares squares, Mo
 
 /// Adds a run of a floating-point dtype to `figures`.
 void scan(const Run& run, bool hashes, Figures& figures);
+
+/// Increments a `PairCounter`'s counter for each two values. It copies those that get no code to
+/// `others`, which has room for all and one more, and returns how many they are.
+std::size_t count_pairs(std::span<const float> values, int first_slot, std::uint32_t* counts,
+                        float* others);
+/// Of a vector, in the instruction set that is in use.
+std::size_t float_lanes();
 
 /// Converts a run of a dtype that float32 holds exactly.
 void widen(const Run& run, float* out);
