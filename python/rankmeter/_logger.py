@@ -489,6 +489,9 @@ class Logger(_copies.Shared):
             self._finalizer.cancel()
 
 
+Logger.write = _core.with_quick_writes(Logger.write)  # type: ignore[method-assign]
+
+
 def to_mapping(name: object, value: object) -> dict[str, Any]:
     """The values of a `write` that was not given a name and a value."""
     if isinstance(name, str):

@@ -9,6 +9,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 #include <vector>
 
 #include "arguments.hpp"
@@ -18,6 +20,8 @@
 #include "options.hpp"
 #include "recomputation.hpp"
 #include "runtime/per_meter_logging.hpp"
+#include "shortcut/method.hpp"
+#include "shortcut/native_halves.hpp"
 #include "sinks/open_sinks.hpp"
 
 namespace rankmeter::python {
@@ -25,6 +29,8 @@ namespace {
 
 using detail::Access;
 using namespace nb::literals;
+
+NativeHalves native_halves;
 
 template <typename Call>
 auto without_gil(const Call& call) {
@@ -99,10 +105,12 @@ class BoundLogger {
     interruptibly([&] {
       logger_.emplace(open(std::move(options), std::move(communicator), std::move(backends)));
     });
+    native_halves.forget();
   }
   BoundLogger(const BoundLogger&) = delete;
   BoundLogger& operator=(const BoundLogger&) = delete;
   ~BoundLogger() {
+    native_halves.forget();
     const WithoutGil released;
     logger_.reset();
   }
@@ -209,11 +217,32 @@ class BoundLogger {
 
   bool owns(const BoundMeter& meter) const { return known(nb::cast(meter.meter.name())) == &meter; }
 
+  /// Null if there is none. Only a subclass of str can set an error.
+  const BoundMeter* find(PyObject* name) const {
+    PyObject* meter = PyDict_GetItemWithError(meters_.ptr(), name);
+    return meter == nullptr ? nullptr : nb::inst_ptr<BoundMeter>(meter);
+  }
+
+  /// The same for an exact str. A loop mostly writes with the same objects at each step, and their
+  /// addresses are quicker to look up than their text.
+  const BoundMeter* find_again(PyObject* name) {
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(name) / sizeof(PyASCIIObject);
+    auto& [last_name, meter] = recent_[address % recent_.size()];
+    if (last_name.is(name)) return meter;
+    const BoundMeter* found = find(name);
+    if (found != nullptr) {
+      last_name = nb::borrow(name);
+      meter = found;
+    }
+    return found;
+  }
+
  private:
   const BoundMeter* known(nb::handle name) const {
     if (!PyUnicode_Check(name.ptr())) wrong_type("a name", "a str", name);
-    PyObject* meter = PyDict_GetItem(meters_.ptr(), name.ptr());
-    return meter == nullptr ? nullptr : nb::inst_ptr<BoundMeter>(meter);
+    const BoundMeter* meter = find(name.ptr());
+    if (meter == nullptr) PyErr_Clear();  // A subclass of str may have no hash.
+    return meter;
   }
 
   template <typename Call>
@@ -227,6 +256,7 @@ class BoundLogger {
 
   nb::object members_;
   nb::dict meters_;  // By name. A host write to one of these cannot wait, so it keeps the GIL.
+  std::array<std::pair<nb::object, const BoundMeter*>, 1021> recent_;
   std::optional<Logger> logger_;
 };
 
@@ -254,6 +284,14 @@ PyObject* write(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
 PyMethodDef write_definition = {"write",
                                 reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(write)),
                                 METH_FASTCALL, "write($self, name, value, weight, /)\n--\n\n"};
+
+/// The `Shortcut` of `write` in rankmeter/_logger.py, for a number and a meter that exists.
+bool write_quickly(PyObject* const* arguments, std::size_t count, PyObject* keywords) noexcept {
+  if (count < 3 || !PyUnicode_CheckExact(arguments[1])) return false;
+  auto* const logger = static_cast<BoundLogger*>(native_halves.of(arguments[0]));
+  const BoundMeter* meter = logger == nullptr ? nullptr : logger->find_again(arguments[1]);
+  return meter != nullptr && meter->write_quickly(arguments + 2, count - 2, keywords);
+}
 
 /// What rankmeter/compat/_per_meter.py calls.
 void bind_per_meter_logging(nb::module_& module) {
@@ -395,6 +433,9 @@ void bind_logger(nb::module_& module) {
   general_write = nb::getattr(logger, "write").release().ptr();
   logger.attr("write") = nb::steal(
       PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(logger.ptr()), &write_definition));
+  native_halves.expect(logger);
+  module.def("with_quick_writes",
+             [](nb::handle function) { return with_shortcut(function, write_quickly); });
   bind_per_meter_logging(module);
 }
 

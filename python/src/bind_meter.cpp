@@ -27,18 +27,9 @@ bool write_numbers(const Meter& meter, PyObject* value, PyObject* weight) {
 /// `Meter.write` as a plain method descriptor, which the interpreter calls directly. That halves
 /// the cost of writing a number. Anything else, and any error, goes to `general_write`.
 PyObject* write(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
-  const bool usual = keywords == nullptr ? count == 1 || count == 2
-                                         : count == 1 && PyTuple_GET_SIZE(keywords) == 1 &&
-                                               PyTuple_GET_ITEM(keywords, 0) == weight_keyword;
-  if (usual && nb::inst_ready(self)) {
-    PyObject* weight = count == 2 || keywords != nullptr ? arguments[1] : nullptr;
-    try {
-      if (is_recomputing() ||
-          write_numbers(nb::inst_ptr<BoundMeter>(self)->meter, arguments[0], weight)) {
-        Py_RETURN_NONE;
-      }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): misuse changed nothing
-    }
+  if (nb::inst_ready(self) && nb::inst_ptr<BoundMeter>(self)->write_quickly(
+                                  arguments, static_cast<std::size_t>(count), keywords)) {
+    Py_RETURN_NONE;
   }
   const nb::object method = nb::steal(PyMethod_New(general_write, self));
   if (!method.is_valid()) return nullptr;
@@ -63,6 +54,18 @@ void BoundMeter::write(nb::handle value, nb::handle weight) const {
   std::optional<WithoutGil> released;
   if (values.may_take_long() || times.may_take_long()) released.emplace();
   meter.write(values.value(), times.value());
+}
+
+bool BoundMeter::write_quickly(PyObject* const* arguments, std::size_t count,
+                               PyObject* keywords) const noexcept try {
+  const bool usual = keywords == nullptr ? count == 1 || count == 2
+                                         : count == 1 && PyTuple_GET_SIZE(keywords) == 1 &&
+                                               PyTuple_GET_ITEM(keywords, 0) == weight_keyword;
+  if (!usual || is_in_backward_pass()) return false;
+  return write_numbers(meter, arguments[0],
+                       count == 2 || keywords != nullptr ? arguments[1] : nullptr);
+} catch (const std::exception&) {
+  return false;  // Misuse has changed nothing.
 }
 
 BoundTimer::~BoundTimer() {

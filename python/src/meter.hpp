@@ -14,6 +14,10 @@ struct BoundMeter {
   nb::object members;  ///< As in `Purpose`.
 
   void write(nb::handle value, nb::handle weight) const;
+  /// Does `write(value, weight=1)` if both are numbers or simple tensors of one, and says whether
+  /// it has. It is given the arguments as by vectorcall. Misuse is left to the other `write`.
+  bool write_quickly(PyObject* const* arguments, std::size_t count,
+                     PyObject* keywords) const noexcept;
 };
 
 /// `rankmeter.Timer`.

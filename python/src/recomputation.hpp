@@ -12,10 +12,11 @@ inline int (*current_backward_pass)() = nullptr;
 void skip_recomputation(nb::handle is_on_stack);
 bool is_recomputation_on_stack();
 
-/// Whether this thread is in a checkpoint's second pass. Needs the GIL.
-inline bool is_recomputing() {
-  return current_backward_pass != nullptr && current_backward_pass() != -1 &&
-         is_recomputation_on_stack();
+inline bool is_in_backward_pass() {
+  return current_backward_pass != nullptr && current_backward_pass() != -1;
 }
+
+/// Whether this thread is in a checkpoint's second pass. Needs the GIL.
+inline bool is_recomputing() { return is_in_backward_pass() && is_recomputation_on_stack(); }
 
 }  // namespace rankmeter::python

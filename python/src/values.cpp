@@ -8,6 +8,7 @@
 
 #include "arguments.hpp"
 #include "dlpack.hpp"
+#include "shortcut/scalar_reader.hpp"
 
 namespace rankmeter::python {
 namespace {
@@ -25,6 +26,7 @@ struct Torch {
   PyObject* parameter_type = nullptr;
   const ExchangeApi* api = nullptr;  // From torch 2.10 on.
   std::optional<Native> native;
+  ScalarReader scalars;
   PyObject* is_cpu = nullptr;
   PyObject* ndim = nullptr;
   PyObject* item = nullptr;
@@ -201,11 +203,18 @@ Argument read_shared_weight(nb::handle weight, std::string_view name, const nb::
 
 nb::dict flattened(const nb::dict& values) { return nb::cast<nb::dict>(flatten(values)); }
 
-std::optional<double> quick_number(PyObject* object) noexcept {
-  if (!is_plain_tensor(object)) return plain_number(object);
-  if (torch.api == nullptr) return number_by_item(object);
+bool read_quick_number(PyObject* object, double& number) noexcept {
+  const auto take = [&](std::optional<double> found) {
+    number = found.value_or(0);
+    return found.has_value();
+  };
+  if (!is_plain_tensor(object)) return take(plain_number(object));
+  if (torch.native && torch.scalars.usable()) {
+    return !torch.native->is_neg(payload(object)) && torch.scalars.read(payload(object), number);
+  }
+  if (torch.api == nullptr) return take(number_by_item(object));
   const std::optional<DLTensor> tensor = describe_plain(object);
-  return tensor ? number_of(*tensor) : std::nullopt;
+  return tensor && take(number_of(*tensor));
 }
 
 void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle plain,
@@ -214,6 +223,7 @@ void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle p
            .parameter_type = parameter_type.inc_ref().ptr(),
            .api = exchange_api(tensor_type),
            .native = find_native(plain, negated),
+           .scalars = ScalarReader::from_libtorch(),
            .is_cpu = PyUnicode_InternFromString("is_cpu"),
            .ndim = PyUnicode_InternFromString("ndim"),
            .item = PyUnicode_InternFromString("item")};

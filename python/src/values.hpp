@@ -51,7 +51,12 @@ inline bool is_mapping(nb::handle object) {
 nb::dict flattened(const nb::dict& values);
 
 /// The value of a number or a plain one-element CPU tensor, in the fewest steps. Never throws.
-std::optional<double> quick_number(PyObject* object) noexcept;
+bool read_quick_number(PyObject* object, double& number) noexcept;
+/// The same. GCC would return the optional through memory, which stalls for a tenth of a write.
+inline std::optional<double> quick_number(PyObject* object) noexcept {
+  double number = 0;
+  return read_quick_number(object, number) ? std::optional(number) : std::nullopt;
+}
 
 /// Lets objects of exactly these two types be read without rankmeter/_values. `negated` is a
 /// tensor with the negative bit set, and `plain` one without.

@@ -39,6 +39,14 @@ def _skip_recomputation() -> None:
     from . import recomputation  # noqa: F401
 
 
+def _unwrap_write() -> None:
+    """Dynamo cannot see through the wrapper that makes numbers quick to write by name."""
+    from .._logger import Logger
+
+    if vars(Logger)["write"] is not Logger.write:
+        Logger.write = Logger.write  # type: ignore[method-assign]
+
+
 def _meet_dynamo() -> None:
     from .._logger import Logger
     from .._values.resolve import resolve
@@ -46,10 +54,14 @@ def _meet_dynamo() -> None:
     _dynamo.exempt([*vars(Logger).values(), resolve, _dynamo.exempt])
     _skip_recomputation()
     if not can_trace():
+        _unwrap_write()
         return
     try:
-        from . import tracing  # noqa: F401
+        from . import tracing
+
+        tracing.before_each_compile(_unwrap_write)
     except Exception as error:  # It must not fail the program's import.
+        _unwrap_write()
         warnings.warn(
             f"rankmeter does not know this torch's compiler, so writes break the graph: {error}",
             stacklevel=1,

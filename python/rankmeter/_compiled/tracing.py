@@ -1,6 +1,6 @@
 """What Dynamo traces in place of the calls that write. Importing this tells it to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -99,6 +99,18 @@ def _readable(tensor: torch.Tensor) -> torch.Tensor:
 
 def _is_distributed(tensor: object) -> bool:
     return type(tensor) is not torch.Tensor and hasattr(tensor, "placements")
+
+
+def before_each_compile(action: Callable[[], None]) -> None:
+    """As `torch._dynamo.on_compile_start`, whose callbacks `torch.compiler.reset` would drop."""
+    handler: Any = torch._dynamo.callback_handler
+    install = handler.install_callbacks
+
+    def act_and_install(*arguments: Any, **keywords: Any) -> Any:
+        action()
+        return install(*arguments, **keywords)
+
+    handler.install_callbacks = act_and_install
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
