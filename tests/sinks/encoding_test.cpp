@@ -32,6 +32,18 @@ TEST(JsonLine, WritesNullForWhatIsNotFiniteAndLeavesOutWhatIsUnknown) {
   EXPECT_EQ(line.add("e", true).finish(), R"({"a":null,"b":{},"d":"{","e":true})");
 }
 
+TEST(JsonNumber, GivesTheShortestDigitsOfWholeNumbersToo) {
+  for (const auto& [number, text] : {std::pair(1.0, "1"),
+                                     {-0.0, "-0"},
+                                     {2.5, "2.5"},
+                                     {1e15 - 1, "999999999999999"},
+                                     {1e15 - 0.5, "999999999999999.5"},
+                                     {1e16, "1e+16"},
+                                     {-2.2250738585072014e-308, "-2.2250738585072014e-308"}}) {
+    EXPECT_EQ(JsonNumber(number).text(), text);
+  }
+}
+
 TEST(JsonLine, StaysValidAndOnOneLineForAnyBytes) {
   EXPECT_EQ(JsonLine().add("\"\\\n\xe2\x80\xa8é", "\xff").finish(),
             R"({"\"\\\u000a\u2028é":"\\xff"})");

@@ -18,6 +18,8 @@ namespace {
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> unicode_breaks{
     {{"\xc2\x85", "\\u0085"}, {"\xe2\x80\xa8", "\\u2028"}, {"\xe2\x80\xa9", "\\u2029"}}};
 
+std::int64_t whole_part(double number) { return static_cast<std::int64_t>(number); }
+
 bool is_plain(char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; }
 
 void append_escaped(std::string& out, std::string_view text) {
@@ -42,6 +44,20 @@ void append_escaped(std::string& out, std::string_view text) {
 
 }  // namespace
 
+JsonNumber::JsonNumber(double number) {
+  char* const start = digits_.data();
+  const char* end = nullptr;
+  if (!std::isfinite(number)) {
+    end = std::ranges::copy(std::string_view("null"), start).out;
+  } else if (number >= 1 && number < 1e15 && number == static_cast<double>(whole_part(number))) {
+    // Most weights are whole. This gives the same digits in less time.
+    end = fmt::format_to(start, FMT_COMPILE("{}"), whole_part(number));
+  } else {
+    end = fmt::format_to(start, FMT_COMPILE("{}"), number);
+  }
+  size_ = static_cast<std::size_t>(end - start);
+}
+
 JsonLine& JsonLine::add(std::string_view key, std::string_view text) {
   add_verbatim(key, "");
   append_string(text);
@@ -49,10 +65,7 @@ JsonLine& JsonLine::add(std::string_view key, std::string_view text) {
 }
 
 JsonLine& JsonLine::add(std::string_view key, double number) {
-  if (!std::isfinite(number)) return add(key, std::nullopt);
-  fmt::memory_buffer digits;
-  fmt::format_to(fmt::appender(digits), FMT_COMPILE("{}"), number);
-  return add_verbatim(key, {digits.data(), digits.size()});
+  return add_verbatim(key, JsonNumber(number).text());
 }
 
 JsonLine& JsonLine::add(std::string_view key, std::int64_t number) {
@@ -70,14 +83,9 @@ JsonLine& JsonLine::add(std::string_view key, std::span<const std::int64_t> numb
 
 JsonLine& JsonLine::add(std::string_view key, std::span<const double> numbers) {
   add_verbatim(key, "[");
-  std::array<char, 32> digits{};
   for (const double number : numbers) {
     if (text_.back() != '[') text_ += ',';
-    if (std::isfinite(number)) {
-      text_.append(digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), number));
-    } else {
-      text_ += "null";
-    }
+    text_ += JsonNumber(number).text();
   }
   text_ += ']';
   return *this;
@@ -90,6 +98,12 @@ JsonLine& JsonLine::add(std::string_view key, std::span<const std::string> texts
     append_string(text);
   }
   text_ += ']';
+  return *this;
+}
+
+JsonLine& JsonLine::add_members(std::string_view json) {
+  if (text_.back() != '{') text_ += ',';
+  text_ += json;
   return *this;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -10,8 +11,18 @@
 
 namespace rankmeter::detail {
 
-/// Builds one object of strict JSON on one line, the same under any locale. Doubles get the fewest
-/// digits that read back exactly, and those that are not finite become null.
+/// The fewest digits that read back exactly, or null for a number that is not finite.
+class JsonNumber {
+ public:
+  explicit JsonNumber(double number);
+  [[nodiscard]] std::string_view text() const { return {digits_.data(), size_}; }
+
+ private:
+  std::array<char, 32> digits_;
+  std::size_t size_;
+};
+
+/// Builds one object of strict JSON on one line, the same under any locale.
 class JsonLine {
  public:
   JsonLine& add(std::string_view key, std::string_view text);
@@ -32,10 +43,14 @@ class JsonLine {
     return value ? add(key, *value) : *this;
   }
 
+  /// One or more members that are JSON already.
+  JsonLine& add_members(std::string_view json);
+
   /// Later members go into a new object under that key, until `close`.
   JsonLine& open(std::string_view key) { return add_verbatim(key, "{"); }
   JsonLine& close();
 
+  void reserve(std::size_t bytes) { text_.reserve(bytes); }
   [[nodiscard]] std::size_t size() const { return text_.size(); }
   /// Closes the outermost object, and gives up the text.
   [[nodiscard]] std::string finish() { return std::move(close().text_); }

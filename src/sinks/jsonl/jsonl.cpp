@@ -1,6 +1,9 @@
 #include "sinks/jsonl/jsonl.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
 #include <cmath>
 #include <string>
 
@@ -27,21 +30,39 @@ JsonLine& add_company(JsonLine& line, const std::vector<std::string>& jobs) {
   return jobs.empty() ? line : line.add("beside", std::span(jobs));
 }
 
-/// Leaves the meter's object open.
+/// More than the members that every reading has can take.
+constexpr std::size_t reading_bytes = 384;
+
+/// Leaves the meter's object open. Most of a run's bytes come from here, so its keys are not
+/// checked one by one, and the digits of a meter's only value serve for its extremes too.
 void add_reading(JsonLine& line, std::string_view name, const Reading& reading) {
-  const auto add_rank = [&](std::string_view key, int rank) {
-    rank < 0 ? line.add(key, std::nullopt) : line.add(key, rank);
+  std::array<char, reading_bytes> members;
+  char* end = members.data();
+  const auto put = [&](std::string_view key, std::string_view json) {
+    end = std::ranges::copy(json, std::ranges::copy(key, end).out).out;
   };
-  line.open(name)
-      .add("value", reading.value)
-      .add("count", reading.count)
-      .add("min", reading.min)
-      .add("max", reading.max)
-      .add("nan_count", reading.nan_count)
-      .add("inf_count", reading.inf_count);
-  add_rank("min_rank", reading.min_rank);
-  add_rank("max_rank", reading.max_rank);
-  line.add("weight", reading.weight).add("kind", traits_of(reading.kind).name);
+  const auto put_count = [&](std::string_view key, std::int64_t count) {
+    put(key, count < 0 ? "null" : "");  // As for no rank.
+    if (count >= 0) end = std::to_chars(end, members.data() + members.size(), count).ptr;
+  };
+  const JsonNumber value(reading.value);
+  const auto put_extreme = [&](std::string_view key, double extreme) {
+    const bool same =
+        std::bit_cast<std::uint64_t>(extreme) == std::bit_cast<std::uint64_t>(reading.value);
+    put(key, same ? value.text() : JsonNumber(extreme).text());
+  };
+  put(R"("value":)", value.text());
+  put_count(R"(,"count":)", reading.count);
+  put_extreme(R"(,"min":)", reading.min);
+  put_extreme(R"(,"max":)", reading.max);
+  put_count(R"(,"nan_count":)", reading.nan_count);
+  put_count(R"(,"inf_count":)", reading.inf_count);
+  put_count(R"(,"min_rank":)", reading.min_rank);
+  put_count(R"(,"max_rank":)", reading.max_rank);
+  put(R"(,"weight":)", JsonNumber(reading.weight).text());
+  put(R"(,"kind":")", traits_of(reading.kind).name);
+  *end++ = '"';
+  line.open(name).add_members({members.data(), end});
   if (!std::isnan(reading.mean)) line.add("mean", reading.mean);
   if (!std::isnan(reading.span)) line.add("span", reading.span);
 }
@@ -161,6 +182,7 @@ void JsonlSink::add_metrics(JsonLine& line) {
 void JsonlSink::on_stored(const StoredReport& stored) {
   const Report& report = *stored.joined;
   JsonLine line = line_at(report.step, report.time);
+  line.reserve((report.meters.size() + 2) * reading_bytes);
   line.open("meters");
   for (const auto& [name, reading] : report.meters) {
     add_reading(line, name, reading);

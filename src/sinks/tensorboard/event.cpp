@@ -107,8 +107,8 @@ void Event::add_for_plugin(std::string_view tag, const Message& tensor,
 }
 
 void Event::add_scalar(std::string_view tag, float value) {
-  begin_value(tag).add_float(summary_value::simple_value, value);
-  end_value();
+  summary_.add_named_float(summary::value, summary_value::tag, tag, summary_value::simple_value,
+                           value);
 }
 
 void Event::add_tensor(std::string_view tag, float value) {

@@ -19,6 +19,9 @@ class Message {
   Message& add_double(int field, double value);
   Message& add_bytes(int field, std::string_view bytes);
   Message& add_message(int field, const Message& inner) { return add_bytes(field, inner.bytes_); }
+  /// The same as a message of `add_bytes` and `add_float`, in one step.
+  Message& add_named_float(int field, int name_field, std::string_view name, int value_field,
+                           float value);
   template <typename Number>
   Message& add_packed(int field, std::span<const Number> values) {
     return add_bytes(field, {reinterpret_cast<const char*>(values.data()), values.size_bytes()});

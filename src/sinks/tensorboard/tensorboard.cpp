@@ -77,21 +77,33 @@ void TensorBoardSink::purge_next_tags() {
   file_.add(event.encode());
 }
 
+const TensorBoardSink::Use* TensorBoardSink::find_use(std::string_view name) {
+  auto* found = last_used_ != nullptr ? last_used_->second.next : nullptr;
+  if (found == nullptr || found->first != name) {
+    const auto place = uses_.find(name);
+    if (place == uses_.end()) return nullptr;
+    found = &*place;
+    if (last_used_ != nullptr) last_used_->second.next = found;
+  }
+  last_used_ = found;
+  return &found->second;
+}
+
 /// TensorBoard shows one sort of data under a tag, and fails on a mixture.
 std::string_view TensorBoardSink::tag_for(std::string_view name, std::string_view sort) {
-  const auto known = sorts_.find(name);
-  if (known == sorts_.end()) {
-    if (sorts_.size() < max_remembered_names) sorts_.emplace(name, sort);
+  const Use* const known = find_use(name);
+  if (known == nullptr) {
+    if (uses_.size() < max_remembered_names) uses_.emplace(name, Use{sort});
     purge_next_tags();
     return name;
   }
-  if (known->second == sort) return name;
+  if (known->sort == sort) return name;
   changed_tag_ = fmt::format("{}/{}", name, sort);
   folder_->diagnostics().warn_once(
       "tensorboard tag",
       fmt::format("the name {} is used for both {} and {} data, so TensorBoard shows the latter as "
                   "{}; give each a name of its own",
-                  name, known->second, sort, changed_tag_));
+                  name, known->sort, sort, changed_tag_));
   return changed_tag_;
 }
 

@@ -19,6 +19,11 @@ namespace rankmeter::detail {
 
 /// Writes TensorBoard's event files. To choose other tags and values, override `on_stored` and call
 /// `write_scalars` and `mark_partial`.
+///
+/// As in torch's files, a histogram begins with an empty bucket, and values beyond the default
+/// edges are counted too. TensorBoard's readers move the outer edges to the extreme values, and
+/// --load_fast=false drops empty bins at both ends. Alerts and incidents are text in a code block,
+/// so that no name is read as Markdown.
 class TensorBoardSink : public BuiltInSink {
  public:
   struct Point {
@@ -74,10 +79,17 @@ class TensorBoardSink : public BuiltInSink {
     bool partial;
     bool plotted = false;
   };
+  struct Use {
+    std::string_view sort;  ///< What a name was first used for: "scalar", "histogram" and so on.
+    /// The name that came after it last time. Reports repeat their names, so this saves a search.
+    std::pair<const std::string, Use>* next = nullptr;
+  };
   struct NameHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
 
+  /// Null for a new name.
+  const Use* find_use(std::string_view name);
   void add_scalar(std::string_view name, double value);
   /// These add to `event_`, and leave a tag to the meter of `report` that has it as its name.
   void add_reading(const Report& report, std::string_view name, const Reading& reading);
@@ -95,8 +107,8 @@ class TensorBoardSink : public BuiltInSink {
   bool spread_;
   EventFile file_;
   Event event_;
-  /// What each name was first used for: "scalar", "histogram", "image" or "text".
-  std::unordered_map<std::string, std::string_view, NameHash, std::equal_to<>> sorts_;
+  std::unordered_map<std::string, Use, NameHash, std::equal_to<>> uses_;
+  std::pair<const std::string, Use>* last_used_ = nullptr;
   std::string changed_tag_;
   Notice alerts_{.tag = "rankmeter/alerts"};
   Notice slow_ranks_{.tag = "rankmeter/slow_ranks"};
