@@ -25,9 +25,9 @@ __global__ void __launch_bounds__(max_threads, 1) flush_kernel(Buffer* buffer, F
   drain(*buffer);
   if (thread_index() == 0) buffer->sightings = 0;
 
-  for (int slot = job.first + thread_index(); slot < job.end; slot += block_threads()) {
-    Row& row = row_of(*buffer, slot);
-    job.ended[slot - job.first] = row;
+  for (int i = thread_index(); i < job.count; i += block_threads()) {
+    Row& row = row_of(*buffer, job.slots != nullptr ? job.slots[i] : job.first + i);
+    job.ended[i] = row;
     row = Row();
   }
   __syncthreads();
@@ -36,12 +36,18 @@ __global__ void __launch_bounds__(max_threads, 1) flush_kernel(Buffer* buffer, F
     const WireSource source = job.sources[i];
     Row row;
     if (source.host_row >= 0) row = job.host_rows[source.host_row];
-    if (source.slot >= job.first && source.slot < job.end) {
-      merge(row, job.ended[source.slot - job.first], traits_of(source.kind).keeps);
-    }
+    if (source.ended_row >= 0)
+      merge(row, job.ended[source.ended_row], traits_of(source.kind).keeps);
     pack_row(source.kind, row, job.sender, job.sums + i * wire::row_sums,
              job.maxima + i * wire::row_maxima);
   }
+
+  if (job.unnamed_count == 0) return;
+  bool left_out = false;
+  for (int i = thread_index(); i < job.unnamed_count; i += block_threads()) {
+    left_out |= written(job.ended[job.unnamed[i]]);
+  }
+  if (__syncthreads_or(left_out ? 1 : 0) != 0 && thread_index() == 0) *job.extras += 1;
 }
 
 __global__ void __launch_bounds__(max_threads, 1)
@@ -76,7 +82,7 @@ cudaError_t launch_step(Buffer* buffer, Stamp next, cudaStream_t stream) {
 }
 
 cudaError_t launch_flush(Buffer* buffer, const FlushJob& job, cudaStream_t stream) {
-  const int threads = threads_for(std::max(job.end - job.first, job.source_count));
+  const int threads = threads_for(std::max(job.count, job.source_count));
   return launch(flush_kernel, 1, threads, stream, buffer, job);
 }
 

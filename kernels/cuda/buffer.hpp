@@ -62,14 +62,16 @@ struct Buffer {
 
 /// This rank's rows for one agreed name, by their indices. Either is -1 where there is none.
 struct WireSource {
-  std::int32_t slot = -1;
+  std::int32_t ended_row = -1;
   std::int32_t host_row = -1;
   Kind kind = Kind::mean;
 };
 
 struct FlushJob {
-  std::int32_t first = 0;  // The rows from `first` to before `end` move to `ended`.
-  std::int32_t end = 0;
+  /// That many rows move to `ended`: those of `slots`, or if that is null, those from `first` on.
+  std::int32_t first = 0;
+  std::int32_t count = 0;
+  const std::int32_t* slots = nullptr;
   Row* ended = nullptr;
 
   wire::Sender sender{};
@@ -78,6 +80,10 @@ struct FlushJob {
   const Row* host_rows = nullptr;
   double* sums = nullptr;
   double* maxima = nullptr;
+
+  int unnamed_count = 0;  // That many rows of `ended` belong to none of those names.
+  const std::int32_t* unnamed = nullptr;
+  double* extras = nullptr;  // It gains 1 if any of them was written.
 };
 
 /// The rows of the first `tracks`, for that many ticks from `first` on.

@@ -155,7 +155,9 @@ void Accumulator::write_alike(std::span<const DeviceWrite> writes) {
   cudaStream_t weight_stream = weight != nullptr ? weight->stream : stream;
 
   order(weight_stream, stream);
-  if (is_capturing(stream)) {
+  const bool capturing = is_capturing(stream);
+  for (const DeviceWrite& write : writes) written_.note(write.slot, width_of(write), capturing);
+  if (capturing) {
     captured_ = true;
     append(writes, nullptr);
   } else {
@@ -235,8 +237,10 @@ void Accumulator::append_single(const DeviceWrite& write, WriteArguments argumen
 }
 
 void Accumulator::write(const DeviceTensors& tensors) {
+  const bool capturing = is_capturing(tensors.stream);
   const auto note = [&](const DeviceTarget& target) {
     assert(target.slot < capacity() && target.track < track_capacity());
+    if (target.slot != no_slot) written_.note(target.slot, 1, capturing);
     untaken_.note_tracks(target.track + 1);
   };
   for (const DeviceTensor& tensor : tensors.tensors) {
@@ -244,7 +248,7 @@ void Accumulator::write(const DeviceTensors& tensors) {
   }
   note(tensors.total);
   note(tensors.overflows);
-  if (is_capturing(tensors.stream)) {
+  if (capturing) {
     captured_ = true;
     append(tensors, std::nullopt);
   } else {
@@ -313,7 +317,7 @@ void Accumulator::step(Stamp next, cudaStream_t stream) {
 }
 
 void Accumulator::flush(const FlushJob& job, cudaStream_t stream) {
-  assert(job.first <= job.end && job.end <= capacity());
+  assert(job.count >= 0 && job.first + job.count <= capacity());
   lanes_.fence(stream, [&] { expect(launch_flush(buffer_.get(), job, stream), "end a window"); });
 }
 

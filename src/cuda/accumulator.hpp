@@ -9,6 +9,7 @@
 #include "cuda/lanes.hpp"
 #include "cuda/ring_reader.hpp"
 #include "cuda/untaken_ticks.hpp"
+#include "cuda/written_slots.hpp"
 #include "kernels/cuda/histogram.hpp"
 #include "kernels/cuda/writes.hpp"
 #include "meters/device.hpp"
@@ -57,6 +58,8 @@ class Accumulator {
   void write(const DeviceTensors& tensors);
   void reset(Slot slot, Track track, int count, cudaStream_t stream);
   void step(Stamp next, cudaStream_t stream);
+  /// Those of the slots whose rows may hold writes. The next `flush` must cover them.
+  std::vector<Slot> take_written(Slot first, Slot end) { return written_.take(first, end); }
   void flush(const FlushJob& job, cudaStream_t stream);
   /// The rows of the first `tracks` that may hold writes.
   [[nodiscard]] TickRange untaken_ticks(Track tracks) const { return untaken_.range(tracks); }
@@ -92,6 +95,7 @@ class Accumulator {
   DeviceMemory<Edges> edges_;
   ChunkedRows<Row> rows_;
   ChunkedRows<TrackRow> track_rows_;
+  WrittenSlots written_;
   UntakenTicks untaken_;
   RingReader ring_;
   Lanes lanes_;

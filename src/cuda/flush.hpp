@@ -11,12 +11,12 @@ namespace rankmeter::detail::cuda {
 /// What one window of that many meters takes of a `Staging` while it is in flight.
 std::size_t window_bytes(Slot slots, bool with_nccl);
 
-/// What a flush all-reduces through NCCL: the header, and for each entry the `wire::pack` of its
-/// host row merged with its device row.
+/// What a flush all-reduces through NCCL: the header, and for each name the `wire::pack` of its
+/// host row merged with its device row. The header announces any written row that has no name here.
 struct NcclPart {
   Nccl& nccl;
   OwnHeader header{};
-  std::span<const WireEntry> entries{};
+  std::span<KnownName* const> names{};
   std::span<const SlotRow> host_rows{};  // By ascending slot.
   wire::Sender sender{};
 };

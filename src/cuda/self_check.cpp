@@ -175,7 +175,8 @@ void check_kernels(Accumulator& accumulator, Staging& staging, cudaStream_t stre
   queue_scalars(accumulator, on_device, stream);
   queue_many(accumulator, on_device, stream);
   accumulator.step({}, stream);
-  accumulator.flush({.end = max_slots, .ended = on_device->rows.data()}, stream);
+  accumulator.take_written(0, max_slots);
+  accumulator.flush({.count = max_slots, .ended = on_device->rows.data()}, stream);
   transfer.download(sizeof(CheckData));
   expect(load_track_kernels(), "run the start-up check");
   expect(cudaStreamSynchronize(stream), "run the start-up check");

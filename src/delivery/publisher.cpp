@@ -25,7 +25,7 @@ void print_alerts(const std::vector<Alert>& alerts, const Diagnostics& diagnosti
 
 std::shared_ptr<const Report> Publisher::publish(ReducedWindow reduced) {
   Diagnostics& diagnostics = parts_.diagnostics;
-  auto report = std::make_shared<const Report>(std::move(reduced.report));
+  auto report = parts_.recycled.share(std::move(reduced.report));
   // What `close` flushes is most often nothing.
   const bool worth_telling = !reduced.all_closed || !report->meters.empty();
   if (report->partial && worth_telling) ++diagnostics.partial_reports;

@@ -21,6 +21,7 @@ class Publisher {
     SinkGroup& sinks;
     Derivations& derivations;
     Diagnostics& diagnostics;
+    RecycledReadings& recycled;
   };
   explicit Publisher(const Parts& parts) : parts_(parts) {}
 

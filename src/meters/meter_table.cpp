@@ -96,10 +96,14 @@ MeterState* MeterTable::add(Slot slot, std::string_view name, MeterOptions optio
   const Lock lock(mutex_);
   if (size() != slot) return nullptr;
   assert(!by_name_.contains(name));
-  MeterState& meter = meters_.emplace_back();
+  const auto place = static_cast<std::size_t>(slot);
+  std::unique_ptr<Chunk>& chunk = chunks_.at(place / chunk_size);
+  if (!chunk) chunk = std::make_unique<Chunk>();
+  MeterState& meter = (*chunk)[place % chunk_size];
   meter.name = name;
   meter.options = options;
   meter.slot = slot;
+  meter.written = &written_;
   meter.muted = !options.reduce && !is_primary_;
   meter.keeps = traits_of(options.kind).keeps;
   meter.plain = meter.keeps.squares == Squares::none && !meter.keeps.latest && !meter.keeps.ticks &&
@@ -171,26 +175,22 @@ MeterState& MeterTable::on_track(Track track) {
   return *by_track_[static_cast<std::size_t>(track)];
 }
 
-MeterState& MeterTable::at(Slot slot) {
-  assert(slot >= 0 && slot < size());
-  const Lock lock(mutex_);
-  return meters_[static_cast<std::size_t>(slot)];
-}
-
 std::vector<SlotRow> MeterTable::take_rows(Slot first, Slot end) {
   assert(0 <= first && first <= end && end <= size());
   sightings_.end_window();
-  std::vector<SlotRow> rows;
-  rows.reserve(static_cast<std::size_t>(end - first));
-  const Lock lock(mutex_);
-  for (auto next = meters_.begin() + first, stop = meters_.begin() + end; next != stop; ++next) {
-    MeterState& meter = *next;
-    const Lock row_lock(meter.lock);
+  const std::vector<Slot> slots = written_.take(first, end);
+  // Each lock would wait for the stores before it, if they went to memory outside the cache.
+  std::vector<SlotRow> rows(slots.size());
+  auto next = rows.begin();
+  for (const Slot slot : slots) {
+    MeterState& meter = at(slot);
+    const Lock lock(meter.lock);
     if (written(meter.row) || meter.row.timed > 0) {
-      rows.push_back({meter.slot, std::exchange(meter.row, Row{})});
+      *next++ = {slot, std::exchange(meter.row, Row{})};
     }
     if (meter.keeps.ticks) meter.row.ticks = {};  // Those of writes that went to the device.
   }
+  rows.erase(next, rows.end());
   return rows;
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <atomic>
-#include <deque>
+#include <cassert>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,11 +14,10 @@
 #include "meters/device_link.hpp"
 #include "meters/name_key.hpp"
 #include "meters/sighting_list.hpp"
+#include "meters/written_set.hpp"
 #include "rankmeter/meter.hpp"
 
 namespace rankmeter::detail {
-
-inline constexpr std::size_t max_meters = 100'000;
 
 /// Vectors may have so many elements that each gets fewer points than other meters do.
 enum TrackGroup : std::uint8_t { of_elements, of_others, track_groups };
@@ -36,10 +35,18 @@ struct MeterState {
   Keeps keeps{};
   Track track = no_track;
   TrackGroup group = of_others;
+  WrittenSet* written = nullptr;  // Its table's.
 
-  SpinLock lock{};
+  // On cache lines of their own, since the background thread reads the above during writes.
+  alignas(64) SpinLock lock{};
   Row row RANKMETER_GUARDED_BY(lock){};
   std::vector<TickRow> tick_rows RANKMETER_GUARDED_BY(lock){};  // Its track, by ascending tick.
+
+  /// Every write goes through this, or the flush would pass the row by.
+  Row& row_to_write() RANKMETER_REQUIRES(lock) {
+    written->insert(slot);
+    return row;
+  }
 };
 
 /// The meters `<name>/0`, `<name>/1` and so on, which `write_each` fills.
@@ -70,7 +77,12 @@ class MeterTable {
   /// Those that were made so far, or null.
   std::shared_ptr<const Elements> elements(const MeterState& vector);
 
-  MeterState& at(Slot slot);
+  /// It takes no lock.
+  MeterState& at(Slot slot) {
+    assert(slot >= 0 && slot < size());
+    const auto place = static_cast<std::size_t>(slot);
+    return (*chunks_[place / chunk_size])[place % chunk_size];
+  }
   MeterState& on_track(Track track);
   [[nodiscard]] Track track_count() const { return track_count_; }
   [[nodiscard]] std::size_t track_count(TrackGroup group) const { return group_sizes_[group]; }
@@ -78,24 +90,30 @@ class MeterTable {
   [[nodiscard]] bool any_rate_has_track() const { return any_rate_has_track_; }
   [[nodiscard]] bool any_vector() const { return any_vector_; }
   [[nodiscard]] Slot size() const { return size_; }
-  /// Ends the host's window of those slots, and returns the rows that were written.
+  /// Ends the host's window of those slots, and returns the rows that were written, by ascending
+  /// slot. It visits no other.
   std::vector<SlotRow> take_rows(Slot first, Slot end);
   /// The first non-finite write of each row on the host.
   SightingList& sightings() { return sightings_; }
 
  private:
+  static constexpr std::size_t chunk_size = 128;
+  using Chunk = std::array<MeterState, chunk_size>;
+
   /// Null if another thread has taken that slot meanwhile.
   MeterState* add(Slot slot, std::string_view name, MeterOptions options);
 
   const bool is_primary_;
   DeviceLink& device_;
   SightingList sightings_;
+  WrittenSet written_;
   Mutex mutex_;
-  std::deque<MeterState> meters_ RANKMETER_GUARDED_BY(mutex_);
+  /// A meter is set up under the lock, before `size_` counts it.
+  std::array<std::unique_ptr<Chunk>, (max_meters + chunk_size - 1) / chunk_size> chunks_;
   std::unordered_map<std::string_view, MeterState*> by_name_ RANKMETER_GUARDED_BY(mutex_);
   std::vector<MeterState*> by_track_ RANKMETER_GUARDED_BY(mutex_);
   std::unordered_map<Slot, std::shared_ptr<const Elements>> elements_ RANKMETER_GUARDED_BY(mutex_);
-  std::atomic<Slot> size_ = 0;  // Of `meters_`.
+  std::atomic<Slot> size_ = 0;
   std::atomic<Track> track_count_ = 0;
   std::array<std::atomic<std::size_t>, track_groups> group_sizes_{};
   std::atomic<bool> any_vector_ = false;

@@ -88,7 +88,7 @@ std::optional<DeviceWrite> Recorder::route(MeterState& meter, const Value& value
 void Recorder::count_tick_of(MeterState& meter, Stamp stamp) {
   if (!meter.keeps.ticks) return;
   const Lock lock(meter.lock);
-  count_tick(meter.row.ticks, stamp.tick);
+  count_tick(meter.row_to_write().ticks, stamp.tick);
 }
 
 void Recorder::add_with_stamp(MeterState& meter, Moments write) {
@@ -102,7 +102,7 @@ void Recorder::add_at(MeterState& meter, const Moments& write, Stamp now) {
   {
     const Lock lock(meter.lock);
     const bool sighted = has_bad_write(meter.row);
-    add(meter.row, write, meter.keeps, now);
+    add(meter.row_to_write(), write, meter.keeps, now);
     if (meter.track != no_track) tracks_.add(meter, write, now);
     if (!has_nonfinite(write.values) || sighted) return;
   }
@@ -223,8 +223,9 @@ void Recorder::write_time(MeterState& meter, Seconds time) {
   const Moments write = moments_of(time.count(), 1, meter.keeps.squares);
   if (!meter.plain) add_with_stamp(meter, write);
   const Lock lock(meter.lock);
-  if (meter.plain) merge(meter.row, write, Squares::none);
-  meter.row.timed = 1;
+  Row& row = meter.row_to_write();
+  if (meter.plain) merge(row, write, Squares::none);
+  row.timed = 1;
 }
 
 void Recorder::stop_timer(MeterState& meter, DeviceTimer& timer) {
@@ -232,7 +233,8 @@ void Recorder::stop_timer(MeterState& meter, DeviceTimer& timer) {
     if (meter.track == no_track) return timer.stop();
     tracks_.add_time(meter, next_stamp(), timer.stop_and_follow());
     const Lock lock(meter.lock);
-    meter.row.timed = 1;  // So this window has its point, even if the time joins a later one.
+    // So this window has its point, even if the time joins a later one.
+    meter.row_to_write().timed = 1;
   });
 }
 
@@ -241,8 +243,9 @@ void Recorder::collect_timers(DeviceMonitor& monitor) {
     MeterState& meter = meters_.at(slot);
     const Stamp now = next_stamp();
     const Lock lock(meter.lock);
-    add(meter.row, moments_of(seconds, 1, meter.keeps.squares), meter.keeps, now);
-    meter.row.timed = 1;
+    Row& row = meter.row_to_write();
+    add(row, moments_of(seconds, 1, meter.keeps.squares), meter.keeps, now);
+    row.timed = 1;
   }
 }
 

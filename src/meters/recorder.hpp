@@ -26,7 +26,7 @@ class Recorder {
     if (meter.muted || weight == 0) return;
     if (meter.plain && std::isfinite(value)) [[likely]] {
       const Lock lock(meter.lock);
-      merge(meter.row, {{weight * value, 1, 0, 0, value, value}, weight}, Squares::none);
+      merge(meter.row_to_write(), {{weight * value, 1, 0, 0, value, value}, weight}, Squares::none);
     } else {
       add_with_stamp(meter, moments_of(value, weight, meter.keeps.squares));
     }
@@ -96,7 +96,7 @@ class Recorder {
       return;
     }
     const Lock lock(meter.lock);
-    merge(meter.row, write, Squares::none);
+    merge(meter.row_to_write(), write, Squares::none);
   }
   /// By value, so that a plain write need not put its moments in memory.
   void add_with_stamp(MeterState& meter, Moments write);

@@ -93,6 +93,7 @@ void Tracks::add(MeterState& meter, const Moments& write, Stamp stamp) {
   assert(meter.track != no_track);
   const double tick =
       std::min(stamp.tick, merged_ticks_[meter.group].load(std::memory_order_relaxed));
+  written_.insert(meter.track);
   std::vector<TickRow>& rows = meter.tick_rows;
   if (rows.empty() || rows.back().tick < tick) rows.push_back({meter.track, tick});
   detail::add(rows.back().row, write, meter.keeps, stamp);
@@ -186,7 +187,7 @@ TrackedWindow Tracks::end_window(std::optional<Stream> stream) {
     return std::exchange(window_, {});
   }();
   for (std::atomic<double>& tick : merged_ticks_) tick = infinity;
-  for (Track track = 0, end = meters_.track_count(); track < end; ++track) {
+  for (const Track track : written_.take(0, meters_.track_count())) {
     MeterState& meter = meters_.on_track(track);
     const Lock lock(meter.lock);
     for (const TickRow& row : meter.tick_rows) ended.on_host.push_back(row);

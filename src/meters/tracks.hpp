@@ -1,4 +1,8 @@
 // A meter that has `each_step` keeps a row for each tick, beside the window's. That is its track.
+//
+// A device keeps 32 steps of a track, and `step` queues their copy when they are full, so device
+// memory does not depend on the window's length. Tracks are reduced on the host, since NCCL would
+// need their number on every rank before the launch.
 #pragma once
 
 #include <array>
@@ -18,6 +22,10 @@ namespace rankmeter::detail {
 
 /// The limits of a window: for each curve, and for a `TrackGroup`. A point takes about 700 bytes on
 /// its way.
+///
+/// Steps that share a point give a warning, and have no spikes. A device timer's point is at the
+/// step in which it was stopped, so that window's report waits for the timed work. A `rate`'s point
+/// is over the GPU's own time for that step, from events on the stream of `step`.
 inline constexpr std::size_t max_points = 8192;
 inline constexpr std::size_t max_window_points = 1 << 20;
 
@@ -103,6 +111,7 @@ class Tracks {
 
   MeterTable& meters_;
   DeviceLink& device_;
+  WrittenSet written_;  // The tracks that have rows on the host.
   std::array<std::atomic<double>, track_groups> merged_ticks_{
       infinity, infinity};            // The window's, for writers.
   int untaken_ticks_ = 0;             // On the device.

@@ -268,7 +268,7 @@ void ModelWatch::attend(MeterState& meter) {
   const Moments weightless{.values = {.count = 1}};
   const Stamp now = parts_.recorder.next_stamp();
   const Lock lock(meter.lock);
-  add(meter.row, weightless, meter.keeps, now);
+  add(meter.row_to_write(), weightless, meter.keeps, now);
   if (meter.track != no_track) parts_.recorder.tracks().add(meter, weightless, now);
 }
 

@@ -14,7 +14,7 @@ Outlets::Outlets(Parts parts, Seconds timeout)
       sinks_(std::make_shared<SinkGroup>(parts_.diagnostics)),
       derivations_(sinks_, parts_.diagnostics),
       publisher_({parts_.peers.rank(), parts_.peers.size(), parts_.schedule, *sinks_, derivations_,
-                  *parts_.diagnostics}),
+                  *parts_.diagnostics, parts_.exchange.recycled()}),
       direct_({parts_.peers.rank(), parts_.peers.size(), parts_.peers.global_rank(),
                parts_.backends.clock, parts_.device_limit, *sinks_, parts_.device,
                *parts_.diagnostics, parts_.trail}),

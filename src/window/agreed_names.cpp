@@ -1,81 +1,110 @@
 #include "window/agreed_names.hpp"
 
 #include <algorithm>
-#include <cassert>
-#include <span>
+#include <iterator>
+#include <utility>
 
 namespace rankmeter::detail {
+
+AgreedNames::Names::iterator AgreedNames::find_or_add(NameKey key) {
+  const auto [place, added] = names_.try_emplace(std::move(key));
+  if (added) place->second.key = &place->first;
+  return place;
+}
 
 void AgreedNames::declare_new(MeterTable& meters) {
   for (const Slot end = meters.size(); declared_ < end; ++declared_) {
     const MeterState& meter = meters.at(declared_);
-    if (meter.muted) continue;
-    NameKey key = key_of(meter);
     const Lock lock(mutex_);
-    if (const auto found = rows_.find(key); found != rows_.end()) {
-      entries_[found->second].slot = meter.slot;
-      rows_needed_ = std::max(rows_needed_, found->second + 1);
-    } else {
-      unagreed_.emplace(std::move(key), meter.slot);
-    }
+    KnownName* name = meter.muted ? nullptr : &find_or_add(key_of(meter))->second;
+    by_slot_.push_back(name);
+    if (name == nullptr) continue;
+    name->slot = meter.slot;
+    if (!name->agreed) unagreed_.insert(unagreed_.end(), meter.slot);
   }
 }
 
-WireRows AgreedNames::all_rows() const {
+bool AgreedNames::any_unagreed() const {
   const Lock lock(mutex_);
-  return rows_up_to(entries_.size());
+  return !unagreed_.empty();
 }
 
-WireRows AgreedNames::first_rows(std::size_t count) const {
-  const Lock lock(mutex_);
-  return rows_up_to(std::min(count, entries_.size()));  // The list may just have been forgotten.
-}
-
-WireRows AgreedNames::rows_up_to(std::size_t count) const {
-  assert(count <= entries_.size());
-  const auto rows = std::span(entries_).first(count);
-  return {{rows.begin(), rows.end()}, unagreed_.empty() && rows_needed_ <= count};
-}
-
-std::vector<NameKey> AgreedNames::unagreed() const {
-  const Lock lock(mutex_);
+std::vector<NameKey> AgreedNames::unlisted(std::span<const SlotRow> written,
+                                           const Roster& carried) const {
+  std::vector<const KnownName*> names;
+  {
+    const Lock lock(mutex_);
+    for (const Slot slot : unagreed_) names.push_back(by_slot_[static_cast<std::size_t>(slot)]);
+    for (const SlotRow& own : written) {
+      const KnownName* name = by_slot_[static_cast<std::size_t>(own.slot)];
+      if (name != nullptr && name->agreed && !name->listed) names.push_back(name);
+    }
+  }
+  std::ranges::sort(names, by_key);
   std::vector<NameKey> keys;
-  keys.reserve(unagreed_.size());
-  for (const auto& [key, slot] : unagreed_) keys.push_back(key);
+  keys.reserve(names.size());
+  for (const KnownName* name : names) {
+    if (!std::ranges::binary_search(carried, name, by_key)) keys.push_back(*name->key);
+  }
   return keys;
+}
+
+// Keys of one name are neighbours.
+bool AgreedNames::is_taken(Names::const_iterator place) const {
+  const std::string& name = place->first.name;
+  while (place != names_.begin() && std::prev(place)->first.name == name) --place;
+  for (; place != names_.end() && place->first.name == name; ++place) {
+    if (place->second.agreed) return true;
+  }
+  return false;
+}
+
+std::vector<NameKey> AgreedNames::list(std::span<const NameKey> keys) {
+  std::vector<NameKey> conflicts;
+  Roster added;
+  for (const NameKey& key : keys) {
+    const Lock lock(mutex_);
+    const auto place = find_or_add(key);
+    KnownName& name = place->second;
+    if (!name.agreed) {
+      name.shadowed = is_taken(place);
+      name.agreed = true;
+      unagreed_.erase(name.slot);
+      if (name.shadowed) conflicts.push_back(key);
+    }
+    note_written(name);
+    if (!std::exchange(name.listed, true)) added.push_back(&name);
+  }
+  if (added.empty()) return conflicts;
+  std::ranges::sort(added, by_key);
+  auto longer = std::make_shared<Roster>(roster_->size() + added.size());
+  std::ranges::merge(*roster_, added, longer->begin(), by_key);
+  roster_ = std::move(longer);
+  return conflicts;
+}
+
+void AgreedNames::end_window() {
+  const auto is_idle = [ended = window_++](const KnownName* name) {
+    return ended - name->written_in >= idle_windows;
+  };
+  if (roster_->size() <= max_idle_names) return;
+  const auto idle = static_cast<std::size_t>(std::ranges::count_if(*roster_, is_idle));
+  if (idle <= std::max(max_idle_names, roster_->size() - idle)) return;
+  auto shorter = std::make_shared<Roster>();
+  for (KnownName* name : *roster_) {
+    name->listed = !is_idle(name);
+    if (name->listed) shorter->push_back(name);
+  }
+  roster_ = std::move(shorter);
 }
 
 void AgreedNames::forget() {
   const Lock lock(mutex_);
-  for (const auto& [key, row] : rows_) {
-    if (entries_[row].slot >= 0) unagreed_.emplace(key, entries_[row].slot);
+  for (auto& [key, name] : names_) {
+    name.agreed = name.listed = false;
+    if (name.slot != no_slot) unagreed_.insert(name.slot);
   }
-  rows_.clear();
-  entries_.clear();
-  shadowed_.clear();
-  rows_needed_ = 0;
-}
-
-Slot AgreedNames::slot_in(std::size_t row) const {
-  const Lock lock(mutex_);
-  return entries_[row].slot;
-}
-
-bool AgreedNames::append(const NameKey& key) {
-  const Lock lock(mutex_);
-  const auto [place, added] = rows_.emplace(key, entries_.size());
-  if (!added) return true;
-  const auto same_name = [&](auto other) { return other->first.name == key.name; };
-  const bool taken = (place != rows_.begin() && same_name(std::prev(place))) ||
-                     (std::next(place) != rows_.end() && same_name(std::next(place)));
-  shadowed_.push_back(taken);
-  entries_.push_back({.kind = key.kind});
-  if (const auto mine = unagreed_.extract(key)) {
-    entries_.back().slot = mine.mapped();
-    rows_needed_ = entries_.size();
-  }
-  assert(rows_.size() == entries_.size() && shadowed_.size() == entries_.size());
-  return !taken;
+  roster_ = std::make_shared<Roster>();
 }
 
 }  // namespace rankmeter::detail

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <iterator>
 #include <thread>
 #include <utility>
 
@@ -11,7 +12,6 @@
 #include "comm/agreement.hpp"
 #include "meters/kinds.hpp"
 #include "model/names.hpp"
-#include "window/alone.hpp"
 #include "window/histograms.hpp"
 #include "window/model_meters.hpp"
 
@@ -21,13 +21,9 @@ namespace {
 /// What the primary gives values that are on their way to it by mail.
 constexpr Seconds time_for_mail{1.5};
 
-std::size_t rows_in(const Reduction& result) {
-  return (result.sums.size() - wire::header_sums) / wire::row_sums;
-}
-
-wire::PackedRow row_of(const Reduction& result, std::size_t row) {
-  return {&result.sums[wire::header_sums + row * wire::row_sums],
-          &result.maxima[wire::header_maxima + row * wire::row_maxima]};
+wire::PackedRow row_of(const Reduction& result, std::size_t row, bool after_header) {
+  return {&result.sums[(after_header ? wire::header_sums : 0) + row * wire::row_sums],
+          &result.maxima[(after_header ? wire::header_maxima : 0) + row * wire::row_maxima]};
 }
 
 }  // namespace
@@ -57,7 +53,7 @@ void Exchange::start_together() {
 }
 
 void Exchange::launch(Window& window, const FlushRequest& request) {
-  parts_.names.declare_new(parts_.meters);
+  if (parts_.peers.size() > 1) parts_.names.declare_new(parts_.meters);
   window.sender.rank = parts_.peers.rank();
   window.wants_comparison = parts_.examiner.wants_comparison();
   reducer_->launch(window, request);
@@ -115,13 +111,12 @@ ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {
   // A rank that has caught up by itself has examined windows since the others forgot theirs.
   if (std::exchange(ran_alone_, false)) parts_.examiner.forget_windows();
   window.wants_comparison = parts_.examiner.wants_comparison();  // Later than at the launch.
-  Reduction rows = reducer_->reduce(window, local);
-  assert(rows_in(rows) <= parts_.names.rows().size());
+  const Reduction rows = reducer_->reduce(window, local);
+  const Roster& carried = *window.roster;
+  assert(rows.sums.size() == wire::header_sums + carried.size() * wire::row_sums);
   const Header header(rows);
   check_header(header);
-  std::map<NameKey, Bins> histograms;
-  if (header.has_extras) histograms = reduce_extras(local, rows);
-  reducer_->end_window(*window.number);
+  const Extras extras = header.has_extras ? reduce_extras(local, carried) : Extras{};
 
   ReducedWindow reduced{
       .report = {.step = header.step,
@@ -130,74 +125,91 @@ ReducedWindow Exchange::run_together(Window& window, const LocalValues& local) {
       .all_closed = header.all_closed,
       .fullest_gpu = header.fullest_gpu_word,
       .compare_timers = header.compare_timers};
-  const bool primary = parts_.peers.rank() == 0;
+  ReadingsWriter readings(recycled_->take());
   std::vector<WrittenCurve> curves;
-  for (const auto& [key, index] : parts_.names.rows()) {
-    if (index >= rows_in(rows)) continue;
-    const wire::PackedRow row = row_of(rows, index);
-    const double nans = row.sums[wire::nans];
-    const double infs = row.sums[wire::infs];
-    if (nans + infs > 0) {
-      add_nonfinite(reduced, key.name, nans, infs,
-                    local.first_bad_write(parts_.names.slot_in(index)));
-    } else if (row.sums[wire::count] == 0 && !is_timed(key.kind, row)) {
-      continue;
-    }
-    if (parts_.names.shadowed(index)) continue;
-    if (key.each_step) curves.push_back({&key, parts_.names.slot_in(index)});
-    if (key.reduce || primary) add_reading(reduced, key.name, key.kind, row);
-    if (is_timed(key.kind, row)) {
-      add_timing(reduced, key, row, local.row(parts_.names.slot_in(index)));
+  // Both lists together, in the order of their keys.
+  for (std::size_t i = 0, j = 0; i < carried.size() || j < extras.names.size();) {
+    if (j == extras.names.size() || (i < carried.size() && by_key(carried[i], extras.names[j]))) {
+      add_meter(*carried[i], row_of(rows, i, true), local, reduced, readings, curves);
+      ++i;
+    } else {
+      add_meter(*extras.names[j], row_of(extras.rows, j, false), local, reduced, readings, curves);
+      ++j;
     }
   }
-  for (const auto& [key, bins] : histograms) {
+  reduced.report.meters = readings.finish();
+  parts_.names.end_window();
+  reducer_->end_window(*window.number);
+
+  for (const auto& [key, bins] : extras.histograms) {
     add_nonfinite(reduced, key.name, bins.summary.nan_count, bins.summary.inf_count,
                   local.first_bad_write(key));
   }
-  if (primary) add_histograms(reduced, histograms, local.histograms());
+  if (parts_.peers.rank() == 0) add_histograms(reduced, extras.histograms, local.histograms());
   if (!curves.empty()) local.points().reduce(curves, header.most_steps, parts_.peers, reduced);
   conclude(reduced, local, parts_.peers);
   return reduced;
 }
 
-// Agrees on new names, and then reduces on the host whatever had no row: so a new meter's first
-// window is neither lost nor late. The meters' rows are appended to `rows`.
-std::map<NameKey, Bins> Exchange::reduce_extras(const LocalValues& local, Reduction& rows) {
-  std::vector<NameKey> mine = parts_.names.unagreed();
+void Exchange::add_meter(KnownName& name, wire::PackedRow row, const LocalValues& local,
+                         ReducedWindow& reduced, ReadingsWriter& readings,
+                         std::vector<WrittenCurve>& curves) {
+  const NameKey& key = *name.key;
+  const double nans = row.sums[wire::nans];
+  const double infs = row.sums[wire::infs];
+  if (nans + infs > 0) {
+    add_nonfinite(reduced, key.name, nans, infs, local.first_bad_write(name.slot));
+  } else if (row.sums[wire::count] == 0 && !is_timed(key.kind, row)) {
+    return;
+  }
+  parts_.names.note_written(name);
+  if (name.shadowed) return;
+  if (key.each_step) curves.push_back({&key, name.slot});
+  if (key.reduce || parts_.peers.rank() == 0)
+    add_reading(reduced, readings, key.name, key.kind, row);
+  if (is_timed(key.kind, row)) add_timing(reduced, key, row, local.row(name.slot));
+}
+
+// Agrees on the names that the roster lacks, and then reduces on the host whatever had no row. So a
+// meter's first window is neither lost nor late, and nor is its first after an idle time.
+Exchange::Extras Exchange::reduce_extras(const LocalValues& local, const Roster& carried) {
+  std::vector<NameKey> mine = parts_.names.unlisted(local.rows(), carried);
   for (const auto& [key, bins] : local.histograms()) mine.push_back(key);
-  std::map<NameKey, Bins> histograms = local.histograms();
-  for (const NameKey& key : agree(parts_.peers, std::move(mine))) {
+  Extras extras{.histograms = local.histograms()};
+  std::vector<NameKey> meters;
+  for (NameKey& key : agree(parts_.peers, std::move(mine))) {
     if (key.histogram) {
-      histograms.try_emplace(key, empty_bins(key.edges.size()));
-    } else if (!parts_.names.append(key)) {
-      if (!conflicts_.insert(key).second) continue;
-      ++parts_.diagnostics.conflicts;
-      if (parts_.peers.rank() != 0) continue;
-      parts_.diagnostics.warn(fmt::format(
-          "meter {} has different options on different ranks; the values of those that have {} are "
-          "left out. Make it with the same options on every rank",
-          printable(use_of(key.name) ? shown_name(key.name) : key.name),
-          describe(options_of(key))));
+      extras.histograms.try_emplace(key, empty_bins(key.edges.size()));
+    } else {
+      meters.push_back(std::move(key));
     }
   }
+  for (const NameKey& key : parts_.names.list(meters)) warn_of_conflict(key);
+  if (const Roster& latest = *parts_.names.roster(); &latest != &carried) {
+    std::ranges::set_difference(latest, carried, std::back_inserter(extras.names), by_key);
+  }
 
-  const WireRows own = parts_.names.all_rows();
-  const auto entries = std::span(own.entries).subspan(rows_in(rows));
-  Reduction extras;
-  local.pack(entries, extras);
-  for (const auto& [key, bins] : histograms) pack(bins, key.reduce, extras);
-  if (extras.sums.empty()) return histograms;
-  extras = parts_.peers.all_reduce(std::move(extras));
+  local.pack(extras.names, extras.rows);
+  for (const auto& [key, bins] : extras.histograms) pack(bins, key.reduce, extras.rows);
+  if (extras.rows.sums.empty()) return extras;
+  extras.rows = parts_.peers.all_reduce(std::move(extras.rows));
 
-  const auto move_rows = [](std::span<const double> from, std::size_t words, auto& to) {
-    to.insert(to.end(), from.data(), from.data() + words);
-    return from.subspan(words);
-  };
-  auto sums = move_rows(extras.sums, entries.size() * wire::row_sums, rows.sums);
-  auto maxima = move_rows(extras.maxima, entries.size() * wire::row_maxima, rows.maxima);
-  for (auto& [key, bins] : histograms) unpack(sums, maxima, key.reduce, bins);
+  const Reduction& result = extras.rows;
+  auto sums = std::span(result.sums).subspan(extras.names.size() * wire::row_sums);
+  auto maxima = std::span(result.maxima).subspan(extras.names.size() * wire::row_maxima);
+  for (auto& [key, bins] : extras.histograms) unpack(sums, maxima, key.reduce, bins);
   assert(sums.empty() && maxima.empty());
-  return histograms;
+  return extras;
+}
+
+void Exchange::warn_of_conflict(const NameKey& key) {
+  if (!conflicts_.insert(key).second) return;
+  ++parts_.diagnostics.conflicts;
+  if (parts_.peers.rank() != 0) return;
+  parts_.diagnostics.warn(fmt::format(
+      "meter {} has different options on different ranks; the values of those that have {} are "
+      "left out. Make it with the same options on every rank",
+      printable(use_of(key.name) ? shown_name(key.name) : key.name), describe(options_of(key))));
 }
 
 void Exchange::check_header(const Header& header) {
@@ -258,7 +270,9 @@ ReducedWindow Exchange::run_alone(const Window& window, const LocalValues& local
                                    .partial = lacks_values(window) || !others.whole},
                         .all_closed = closes,
                         .alone = !contact_.connected()};
-  add_own_values(reduced, local, parts_.meters, std::move(others.values));
+  ReadingsWriter readings(recycled_->take());
+  add_own_values(reduced, readings, local, parts_.meters, name_order_, std::move(others.values));
+  reduced.report.meters = readings.finish();
   Peers nobody(nullptr, parts_.peer_limit);
   conclude(reduced, local, nobody);
   return reduced;

@@ -9,6 +9,7 @@
 #include "outages/contact.hpp"
 #include "outages/deposits.hpp"
 #include "outages/due_alerts.hpp"
+#include "window/alone.hpp"
 #include "window/header.hpp"
 #include "window/reduced_window.hpp"
 #include "window/reducer.hpp"
@@ -34,6 +35,11 @@ class Examiner {
 /// Turns each rank's part of a window into the job's result. While the peers are lost it goes on
 /// with this rank's values alone. For the background thread, but for the getters and the two calls
 /// of the start.
+///
+/// Values that missed their report never enter another window. If the others have trained on during
+/// an outage, their next report waits until the late rank has caught up. `close` gives a rank that
+/// is on its way back 2 s; under `raise`, `timeout` and at least 10 s. A NaN in values that were
+/// left out for their different options is still alerted.
 class Exchange {
  public:
   struct Parts {
@@ -72,6 +78,8 @@ class Exchange {
 
   [[nodiscard]] Reducer::Parts reducer_parts() const;
   [[nodiscard]] Reducer& reducer() const { return *reducer_; }
+  /// Reports that are shared through this give their memory to later ones.
+  [[nodiscard]] RecycledReadings& recycled() const { return *recycled_; }
   [[nodiscard]] Contact& contact() { return contact_; }
   [[nodiscard]] bool started_together() const { return started_together_; }
   [[nodiscard]] bool connected() const { return contact_.connected(); }
@@ -81,7 +89,17 @@ class Exchange {
     return window.number && parts_.peers.size() > 1;
   }
   ReducedWindow run_together(Window& window, const LocalValues& local);
-  std::map<NameKey, Bins> reduce_extras(const LocalValues& local, Reduction& rows);
+  /// What was reduced beside a window's roster.
+  struct Extras {
+    Roster names{};
+    Reduction rows{};  // They begin with one for each of `names`.
+    std::map<NameKey, Bins> histograms{};
+  };
+  Extras reduce_extras(const LocalValues& local, const Roster& carried);
+  void warn_of_conflict(const NameKey& key);
+  void add_meter(KnownName& name, wire::PackedRow row, const LocalValues& local,
+                 ReducedWindow& reduced, ReadingsWriter& readings,
+                 std::vector<WrittenCurve>& curves);
   /// Warns of ranks that flush at different steps, and notes one that is leaving.
   void check_header(const Header& header);
   /// The last part of a window, together or alone.
@@ -98,6 +116,8 @@ class Exchange {
   std::unique_ptr<Reducer> reducer_;
   Contact contact_;
   DueAlerts due_alerts_;
+  const std::shared_ptr<RecycledReadings> recycled_ = std::make_shared<RecycledReadings>();
+  NameOrder name_order_;
   std::set<NameKey> conflicts_;  // Each is counted once, though names are agreed on anew.
   bool started_together_ = false;
   bool ran_alone_ = false;  // The last window that all should have shared.

@@ -7,7 +7,7 @@
 namespace rankmeter::detail {
 namespace {
 
-enum Sum : std::uint8_t { training, extras, lost, primary_step };
+enum Sum : std::uint8_t { training, extras = extras_word, lost, primary_step };
 enum Max : std::uint8_t {
   training_step,
   negated_training_step,
@@ -24,12 +24,12 @@ std::int64_t whole(double word) { return static_cast<std::int64_t>(word); }
 
 }  // namespace
 
-OwnHeader own_header(const Window& window, int rank, bool complete) {
+OwnHeader own_header(const Window& window, int rank, bool has_new_names) {
   const bool trains = window.role == Role::training;
   const auto step = static_cast<double>(window.step);
   OwnHeader own{};
   own.sums[training] = trains ? 1 : 0;
-  own.sums[extras] = complete && window.histograms.empty() ? 0 : 1;
+  own.sums[extras] = has_new_names || !window.histograms.empty() ? 1 : 0;
   own.sums[extras] += window.wants_comparison ? comparison : 0;
   own.sums[lost] = lacks_values(window) ? 1 : 0;
   own.sums[primary_step] = trains && rank == 0 ? step + 1 : 0;
@@ -41,6 +41,8 @@ OwnHeader own_header(const Window& window, int rank, bool complete) {
   own.maxima[leaver] = window.role == Role::leaving ? rank : -1;
   return own;
 }
+
+bool has_extras(const OwnHeader& own) { return std::fmod(own.sums[extras], comparison) > 0; }
 
 Header::Header(const Reduction& result)
     : all_closed(result.sums[training] == 0),

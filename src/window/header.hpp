@@ -15,8 +15,14 @@ struct OwnHeader {
   std::array<double, wire::header_maxima> maxima;
 };
 
-/// `complete` says that each of this rank's meters has a row in the all-reduce.
-OwnHeader own_header(const Window& window, int rank, bool complete);
+/// `has_new_names` says that this rank has a meter on which the ranks have not agreed.
+OwnHeader own_header(const Window& window, int rank, bool has_new_names);
+
+/// The sum to which a rank gives 1 more if it holds something that has no row in the all-reduce.
+inline constexpr std::size_t extras_word = 1;
+/// These two are for a rank that has written to a meter with no row there.
+bool has_extras(const OwnHeader& own);
+inline void announce_extras(OwnHeader& own) { own.sums[extras_word] += has_extras(own) ? 0 : 1; }
 
 /// What the ranks said together.
 struct Header {

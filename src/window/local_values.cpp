@@ -11,6 +11,8 @@
 namespace rankmeter::detail {
 namespace {
 
+constexpr Row empty_row;
+
 std::vector<SlotRow> merged(const std::vector<SlotRow>& host, const std::vector<SlotRow>& device,
                             MeterTable& meters) {
   std::vector<SlotRow> rows;
@@ -54,8 +56,8 @@ LocalValues::LocalValues(Window& window, MeterTable& meters, const WaitLimit& li
     }
   }
   assert(std::ranges::is_sorted(rows(), {}, &SlotRow::slot));
-  if (!rows().empty()) by_slot_.resize(static_cast<std::size_t>(rows().back().slot) + 1);
-  for (const auto& [slot, row] : rows()) by_slot_[static_cast<std::size_t>(slot)] = &row;
+  slots_.reserve(rows().size());
+  for (const SlotRow& own : rows()) slots_.push_back(own.slot);
 }
 
 void LocalValues::collect_device(MeterTable& meters, const WaitLimit& limit) {
@@ -71,13 +73,13 @@ void LocalValues::collect_device(MeterTable& meters, const WaitLimit& limit) {
 }
 
 const Row& LocalValues::row(Slot slot) const {
-  static constexpr Row empty;
-  const auto index = static_cast<std::size_t>(slot);
-  return index < by_slot_.size() && by_slot_[index] != nullptr ? *by_slot_[index] : empty;
+  const auto found = std::ranges::lower_bound(slots_, slot);
+  if (found == slots_.end() || *found != slot) return empty_row;
+  return rows()[static_cast<std::size_t>(found - slots_.begin())].row;
 }
 
 std::optional<BadWrite> LocalValues::first_bad_write(Slot slot) const {
-  const Stamp stamp{row(slot).first_bad_tick, row(slot).first_bad_order};
+  const Stamp stamp = first_bad_stamp(row(slot));
   if (stamp.tick == infinity) return std::nullopt;
   return BadWrite{window_.ticks.step_at(stamp.tick), stamp};
 }
@@ -95,16 +97,20 @@ std::int64_t LocalValues::count() const {
   return static_cast<std::int64_t>(total);
 }
 
-void LocalValues::pack(std::span<const WireEntry> entries, Reduction& into) const {
+std::size_t LocalValues::pack(const Roster& names, Reduction& into) const {
   std::size_t sums = into.sums.size();
   std::size_t maxima = into.maxima.size();
-  into.sums.resize(sums + entries.size() * wire::row_sums);
-  into.maxima.resize(maxima + entries.size() * wire::row_maxima);
-  for (const auto& [slot, kind] : entries) {
-    pack_row(kind, row(slot), sender(), &into.sums[sums], &into.maxima[maxima]);
+  into.sums.resize(sums + names.size() * wire::row_sums);
+  into.maxima.resize(maxima + names.size() * wire::row_maxima);
+  std::size_t packed = 0;
+  for (const KnownName* name : names) {
+    const Row& own = row(name->slot);
+    packed += &own != &empty_row ? 1 : 0;
+    pack_row(name->key->kind, own, sender(), &into.sums[sums], &into.maxima[maxima]);
     sums += wire::row_sums;
     maxima += wire::row_maxima;
   }
+  return packed;
 }
 
 }  // namespace rankmeter::detail

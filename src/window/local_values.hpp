@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "base/diagnostics.hpp"
@@ -33,14 +32,14 @@ class LocalValues {
   [[nodiscard]] std::optional<BadWrite> first_bad_write(const NameKey& histogram) const;
   /// The number of values in the meters, and of histograms.
   [[nodiscard]] std::int64_t count() const;
-  /// Appends this rank's share of those rows to an all-reduce.
-  void pack(std::span<const WireEntry> entries, Reduction& into) const;
+  /// Appends this rank's share of those meters to an all-reduce. Returns how many it has written.
+  std::size_t pack(const Roster& names, Reduction& into) const;
 
  private:
   void collect_device(MeterTable& meters, const WaitLimit& limit);
 
   Window& window_;
-  std::vector<const Row*> by_slot_;
+  std::vector<Slot> slots_;  // Those of `rows`, close together for the search.
   OwnPoints points_;
   std::map<NameKey, Bins> histograms_;
   std::map<NameKey, BadWrite> bad_histograms_;

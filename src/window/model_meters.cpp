@@ -11,8 +11,6 @@
 namespace rankmeter::detail {
 namespace {
 
-using Readings = decltype(Report::meters);
-
 /// Takes the entries with private names out of a sorted map or set.
 template <typename Sorted>
 std::vector<typename Sorted::node_type> take_private(Sorted& sorted) {

@@ -13,13 +13,14 @@
 namespace rankmeter {
 namespace detail {
 
-void add_reading(ReducedWindow& reduced, const std::string& name, Kind kind, wire::PackedRow row) {
+void add_reading(ReducedWindow& reduced, ReadingsWriter& readings, const std::string& name,
+                 Kind kind, wire::PackedRow row) {
   const Reading reading = reading_of(name, kind, row);
   if (reading.count + reading.nan_count + reading.inf_count == 0) return;
   if (reading.count > 0 && std::isnan(reading.value)) reduced.overflowed.push_back(name);
   if (is_imprecise(reading)) reduced.imprecise.push_back(name);
   if (spans_last_step(kind, row)) reduced.spanning_last_step.insert(name);
-  reduced.report.meters.emplace_hint(reduced.report.meters.end(), name, reading);
+  readings.add(name, reading);
 }
 
 void add_timing(ReducedWindow& reduced, const NameKey& key, wire::PackedRow row, const Row& own) {

@@ -12,6 +12,7 @@
 #include "kernels/common/row.hpp"
 #include "meters/name_key.hpp"
 #include "rankmeter/sink.hpp"
+#include "window/recycled_readings.hpp"
 
 namespace rankmeter::detail {
 
@@ -96,8 +97,9 @@ struct ReducedWindow {
   std::vector<Alert> untold_alerts{};  // Those of the report that no letter has brought before.
 };
 
-/// Adds a meter, if some rank wrote to it.
-void add_reading(ReducedWindow& reduced, const std::string& name, Kind kind, wire::PackedRow row);
+/// Adds a meter, if some rank wrote to it. `readings` will be those of the report.
+void add_reading(ReducedWindow& reduced, ReadingsWriter& readings, const std::string& name,
+                 Kind kind, wire::PackedRow row);
 /// Adds a meter that a timer wrote to. `own` is this rank's part of it.
 void add_timing(ReducedWindow& reduced, const NameKey& key, wire::PackedRow row, const Row& own);
 /// Adds the histograms that have a finite value. Of those with one name and step but different

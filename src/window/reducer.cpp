@@ -26,11 +26,13 @@ class HostReducer final : public Reducer {
   }
 
   Reduction reduce(Window& window, const LocalValues& local) override {
-    const WireRows rows = parts_.names.all_rows();
-    const OwnHeader header = own_header(window, parts_.peers.rank(), rows.complete);
-    Reduction operands{{header.sums.begin(), header.sums.end()},
-                       {header.maxima.begin(), header.maxima.end()}};
-    local.pack(rows.entries, operands);
+    window.roster = parts_.names.roster();
+    OwnHeader header = own_header(window, parts_.peers.rank(), parts_.names.any_unagreed());
+    Reduction operands{std::vector<double>(wire::header_sums),
+                       std::vector<double>(wire::header_maxima)};
+    if (local.pack(*window.roster, operands) < local.rows().size()) announce_extras(header);
+    std::ranges::copy(header.sums, operands.sums.begin());
+    std::ranges::copy(header.maxima, operands.maxima.begin());
     return parts_.peers.all_reduce(std::move(operands));
   }
 

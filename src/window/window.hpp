@@ -13,15 +13,10 @@
 #include "meters/tracks.hpp"
 #include "outages/turn.hpp"
 #include "rankmeter/report.hpp"
+#include "window/agreed_names.hpp"
 #include "window/tick_log.hpp"
 
 namespace rankmeter::detail {
-
-/// One agreed name in the all-reduce.
-struct WireEntry {
-  Slot slot = no_slot;  // None where this rank has no such meter.
-  Kind kind = Kind::mean;
-};
 
 /// What a flush has queued on the device.
 struct DeviceWindow {
@@ -44,6 +39,7 @@ struct Window {
   TickLog ticks{};
   Progress progress{};
   wire::Sender sender{};
+  std::shared_ptr<const Roster> roster{};  // Of its all-reduce. The reducer sets it.
 
   std::vector<SlotRow> rows{};  // The host's, until `LocalValues` merges the device's in.
   std::vector<WaitingHistogram> histograms{};

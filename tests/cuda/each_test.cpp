@@ -3,6 +3,7 @@
 
 #include "cuda/accumulator_fixture.hpp"
 #include "kernels/reference.hpp"
+#include "meters/written_set.hpp"
 
 namespace rankmeter::testing {
 namespace {
@@ -49,7 +50,7 @@ TEST_F(Each, ElementGoesToItsOwnRow) {
   for (const int count : {1, 33, 700}) expect_own_rows(count);
 }
 
-TEST_F(Each, LargeVectorsDoToo) { expect_own_rows(100'000); }
+TEST_F(Each, LargeVectorsDoToo) { expect_own_rows(detail::max_meters - 4); }
 
 TEST_F(Each, ReadsEveryDtypeBackwardsAndUnaligned) {
   std::vector<unsigned char> bytes(64);

@@ -25,7 +25,9 @@ class NcclReducer final : public Reducer {
       : parts_(parts),
         nccl_(std::move(nccl)),
         shared_(shared),
-        watchdog_(parts.device_limit, parts.peer_limit) {}
+        watchdog_(parts.device_limit, parts.peer_limit) {
+    rosters_.fill(std::make_shared<Roster>());
+  }
   ~NcclReducer() override { nccl_->abort(); }
 
   [[nodiscard]] Transport transport() const override {
@@ -41,9 +43,10 @@ class NcclReducer final : public Reducer {
     // The peers have set a shared one up again, and launch on a stream of their own. The wait for
     // these rows puts that behind the trainer's collectives, even if nothing was written there.
     if (!connected_) return flush_device(parts_, window, request, flush_rows);
-    const WireRows rows = parts_.names.first_rows(agreed_after(*window.number));
-    const NcclPart part{*nccl_, own_header(window, parts_.peers.rank(), rows.complete),
-                        rows.entries, window.rows, window.sender};
+    window.roster = roster_after(*window.number);
+    const NcclPart part{*nccl_,
+                        own_header(window, parts_.peers.rank(), parts_.names.any_unagreed()),
+                        *window.roster, window.rows, window.sender};
     flush_device(parts_, window, request, [&](Device& device, const FlushRequest& slots) {
       return LockedAccumulator::of(device).flush(slots, &part);
     });
@@ -92,7 +95,7 @@ class NcclReducer final : public Reducer {
   }
 
   void end_window(std::uint64_t number) override {
-    if (connected_) agreed_after(number) = parts_.names.rows().size();
+    if (connected_) roster_after(number) = parts_.names.roster();
   }
 
   void disconnect() noexcept override {
@@ -103,10 +106,12 @@ class NcclReducer final : public Reducer {
   void stop() override { watchdog_.stop(); }
 
  private:
-  /// NCCL needs equal lengths at launch. So a window carries the names as they stood
+  /// NCCL needs equal lengths at launch. So a window carries the roster as it stood
   /// `nccl_window_limit` windows before it, which every rank is sure to have. That earlier window
   /// has the same place in this ring, and has ended before this one is let in.
-  std::size_t& agreed_after(std::uint64_t window) { return agreed_[window % nccl_window_limit]; }
+  std::shared_ptr<const Roster>& roster_after(std::uint64_t window) {
+    return rosters_[window % nccl_window_limit];
+  }
 
   Parts parts_;
   std::shared_ptr<Nccl> nccl_;
@@ -114,7 +119,7 @@ class NcclReducer final : public Reducer {
   /// Takes over after an abort. A new NCCL communicator would have to be made and checked while the
   /// trainer launches collectives of its own, which can deadlock.
   std::unique_ptr<Reducer> host_ = host_reducer(parts_);
-  std::array<std::size_t, nccl_window_limit> agreed_{};
+  std::array<std::shared_ptr<const Roster>, nccl_window_limit> rosters_;
   std::atomic<bool> connected_ = true;
   std::atomic<bool> fell_back_ = false;
   NcclWatchdog watchdog_;

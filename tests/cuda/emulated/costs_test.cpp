@@ -53,6 +53,29 @@ TEST_F(Costs, AFlushIsOneLaunchAndOneCollectiveForTenMetersAsForAThousand) {
   EXPECT_EQ(costs[0].copies, costs[1].copies);
 }
 
+TEST_F(Costs, IdleMetersLeaveTheCollectiveAndAGraphsReplayBringsItsOwnBack) {
+  const bool nccl = log.health().transport == Transport::nccl;
+  for (int i = 0; i < 3000; ++i) log.meter(std::to_string(i));
+  const Graph graph(stream, [&] { log.write("2000", number(3, stream)); });
+  Counters cost;
+  for (std::uint64_t i = 0; i < 2 * detail::AgreedNames::idle_windows; ++i) {
+    log.write("2999", number(1, stream));
+    std::optional<Flush> flush;
+    cost = cost_of([&] { flush = log.flush(1); });
+    EXPECT_EQ(flush->result().meters.size(), 1);
+  }
+  expect_no_wait(cost);
+  EXPECT_EQ(cost.launches, 2);  // Since there is a graph, the device is told of the step too.
+  EXPECT_EQ(cost.reduced_bytes, nccl ? 80 + 96 : 0);
+
+  for (int replayer = 0; replayer < 8; ++replayer) {  // Until the name is with NCCL again.
+    if (replayer % log.world_size() == log.rank()) graph.replay(stream);
+    const Report report = log.flush(2, stream).result();
+    EXPECT_EQ(report["2000"].value, 3);
+    EXPECT_EQ(report["2000"].count, 1);
+  }
+}
+
 TEST_F(Costs, ManyScalarsAreOneLaunchAndAStepIsNone) {
   const std::vector<NamedValue> values = scalars(240);
   EXPECT_EQ(cost_of([&] { log.write(values, number(2, stream)); }).launches, 1);

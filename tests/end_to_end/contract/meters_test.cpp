@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "support/communicator_contract.hpp"
@@ -28,6 +30,31 @@ TEST(Contract, RandomWorkloadsMatchThePlainModel) {
     log.close();
     if (log.is_primary()) check_curves(sink->curves, expected);
   }
+}
+
+// Most of them are idle for so long that they leave the all-reduce, some more than once.
+TEST(Contract, AFewOfManyMetersGiveTheirSumsInEveryWindow) {
+  constexpr unsigned meters = 1500;
+  Logger log = open_job();
+  for (unsigned i = 0; i < meters; ++i) log.meter(std::to_string(i), {.kind = Kind::sum});
+  std::mt19937 random(7);  // Every rank draws the writes of all.
+  for (std::int64_t step = 1; step <= 45; ++step) {
+    std::map<std::string, double> expected;
+    for (int i = 0, writes = step == 20 ? 600 : 6; i < writes; ++i) {
+      const std::string name = std::to_string(random() % (i % 2 == 0 ? meters : 20));
+      const auto writer = static_cast<int>(random() % static_cast<unsigned>(log.world_size()));
+      const auto value = static_cast<float>(random() % 100);
+      const bool as_number = random() % 4 == 0;
+      expected[name] += value;
+      if (writer == log.rank()) as_number ? log.write(name, value) : log.write(name, place(value));
+    }
+    const Report report = log.flush(step).result();
+    std::map<std::string, double> found;
+    for (const auto& [name, reading] : report.meters) found[name] = reading.value;
+    EXPECT_EQ(found, expected) << "at step " << step;
+    EXPECT_FALSE(report.partial);
+  }
+  log.close();
 }
 
 TEST(Contract, StepFlushesWhenThePeriodDividesIt) {
