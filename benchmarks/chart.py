@@ -12,14 +12,17 @@ from timing import Samples
 PANELS = {
     "window": (
         "One window of 100 meters × 50 tensors on 2 ranks, training thread",
-        {name: name for name in ("rankmeter", *BY_HAND, "Imaginaire-style", "TorchMetrics")},
+        {name: name for name in ("rankmeter", "rankmeter, by name", *BY_HAND, "OLMo-core")},
+    ),
+    "scalars": (
+        "2,000 steps of 100 scalars from C++ to closed files, CPU time",
+        {"events": "rankmeter", "jsonl": "rankmeter, with JSON lines", "plain": "a plain writer"},
     ),
     "statistics": (
         "Finite check and statistics of 256 MB of float32",
         {"float32": "rankmeter", "read": "reading the memory", "torch": "torch"},
     ),
     "histogram": ("Histogram of 16M float32", {"rankmeter": "rankmeter", "torch": "SummaryWriter"}),
-    "sink": ("One scalar into an event file", {"rankmeter": "rankmeter", "torch": "SummaryWriter"}),
 }
 
 
@@ -33,7 +36,7 @@ def draw(results: Mapping[str, Samples], caption: str, path: Path) -> None:
     for axes, part in zip(panels, parts, strict=True):
         title, labels = PANELS[part]
         times = [median(results[part][name]) for name in labels]
-        colours = ["#1565c0"] + ["#b0b7bf"] * (len(times) - 1)
+        colours = ["#1565c0" if "rankmeter" in label else "#b0b7bf" for label in labels.values()]
         bars = axes.barh(
             [label.replace("`", "") for label in labels.values()], times, color=colours
         )

@@ -8,15 +8,16 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
 import chart
 import long_runs
+import native_parts
 import one_rank
 import results
+import sizes
 import torch
 import watching
 from timing import Samples
@@ -24,34 +25,16 @@ from timing import Samples
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
 PARTS = (
-    *("window", "tensor_write", "write", "flush", "statistics"),
-    *("histogram", "sink", "training", "growth", "traffic"),
-    *("squares", "masked", "watch", "add_scalar", "reading"),
+    *("window", "tensor_write", "scalars", "write", "flush", "sparse", "names", "growth"),
+    *("add_scalar", "histogram", "statistics", "squares", "masked", "traffic"),
+    *("sizes", "watch", "reading"),
 )
-# These have a table and a caption of their own in the docs, so that they can be run alone.
-SECTIONS = {
-    "Squares and masks": ("squares", "masked"),
-    "Watching a model": ("watch",),
-    "SummaryWriter": ("add_scalar",),
-    "Reading": ("reading",),
-}
-APART = tuple(part for parts in SECTIONS.values() for part in parts)
-TWO_RANKS = ("window", "training")
-NATIVE = {"write": (1, 201), "flush": (2, 2001), "growth": (2, 7)}  # Ranks and rounds.
+# These take long. Each has a block and a caption of its own in the docs, so it can be run alone.
+APART = ("sizes", "watch", "reading")
 
 
-def read_samples(folder: Path) -> Samples:
-    return json.loads((folder / "samples.json").read_text())
-
-
-def run_native(part: str, ranks: int, rounds: int, folder: Path) -> Samples:
-    program = Path(os.environ["RANKMETER_BIN"], "bench_runtime")
-    subprocess.run(["mpiexec", "-n", str(ranks), program, part, str(rounds), folder], check=True)
-    return read_samples(folder)
-
-
-def run_two_ranks(parts: list[str], folder: Path, quick: bool) -> None:
-    command = [sys.executable, HERE / "two_ranks.py", folder, str(quick), *parts]
+def run_two_ranks(folder: Path, quick: bool) -> Samples:
+    command = [sys.executable, HERE / "two_ranks.py", folder, str(quick)]
     ranks = [
         subprocess.Popen(command, env={**os.environ, "RANK": str(rank), "WORLD_SIZE": "2"})
         for rank in range(2)
@@ -64,42 +47,25 @@ def run_two_ranks(parts: list[str], folder: Path, quick: bool) -> None:
         finally:  # A rank whose peer has failed would wait for it.
             for rank in ranks:
                 rank.kill()
+    return json.loads((folder / "samples.json").read_text())
 
 
 def run_part(part: str, folder: Path, quick: bool) -> Samples:
-    if part in NATIVE:
-        ranks, rounds = NATIVE[part]
-        return run_native(part, ranks, 1 if quick else rounds, folder)
-    if part == "traffic":
-        samples: Samples = defaultdict(list)
-        for ranks in results.TRAFFIC_RANKS[: 1 if quick else None]:
-            for name, figures in run_native(part, ranks, 1, folder).items():
-                samples[name] += figures
-        return samples
-    if part == "watch":
-        return watching.measure(folder, quick)
-    if part == "reading":
-        return long_runs.measure(folder, quick)
-    return getattr(one_rank, part)(folder, quick)
+    if part in native_parts.PARTS:
+        return native_parts.measure(part, folder, quick)
+    others = {"window": run_two_ranks, "sizes": sizes.measure}
+    others |= {"watch": watching.measure, "reading": long_runs.measure}
+    return (others.get(part) or getattr(one_rank, part))(folder, quick)
 
 
 def measure(parts: list[str], quick: bool) -> dict[str, Samples]:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     measured = {}
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        for part in parts:
-            (scratch / part).mkdir()
-        if together := [part for part in parts if part in TWO_RANKS]:
-            print(f"Measuring {' and '.join(together)}", file=sys.stderr)
-            run_two_ranks(together, scratch, quick)
-        for part in parts:
-            if part in together:
-                measured[part] = read_samples(scratch / part)
-            else:
-                print(f"Measuring {part}", file=sys.stderr)
-                measured[part] = run_part(part, scratch / part, quick)
+    for part in parts:
+        print(f"Measuring {part}", file=sys.stderr)
+        with tempfile.TemporaryDirectory() as scratch:
+            measured[part] = run_part(part, Path(scratch), quick)
     return measured
 
 
@@ -107,9 +73,8 @@ def hardware() -> str:
     model = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return (
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} logical "
-        f"cores, {torch.backends.cpu.get_cpu_capability()}, no GPU used; Python "
-        f"{platform.python_version()}, torch {version('torch')}, "
-        f"TorchMetrics {version('torchmetrics')}"
+        f"cores, {torch.backends.cpu.get_cpu_capability()}; Python "
+        f"{platform.python_version()}, torch {version('torch')}"
     )
 
 
@@ -121,29 +86,34 @@ def replace_in_docs(block: str, text: str) -> None:
 
 
 def write_docs(measured: dict[str, Samples], caption: str) -> None:
-    for title, parts in SECTIONS.items():
-        if parts[0] in measured:
-            apart = results.markdown({part: measured[part] for part in parts}, title)
-            replace_in_docs(title.lower(), f"{apart}\n\n{caption}")
+    for part in measured.keys() & APART:
+        replace_in_docs(part, f"{results.markdown({part: measured[part]})}\n\n{caption}")
     if others := {part: samples for part, samples in measured.items() if part not in APART}:
         chart.draw(others, caption, DOCS / "images" / "performance.png")
         chart_link = "![rankmeter beside its peers](images/performance.png)"
-        replace_in_docs("results", f"{chart_link}\n\n{caption}\n\n{results.markdown(others)}")
+        replace_in_docs("results", f"{chart_link}\n\n{results.markdown(others)}\n\n{caption}")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benchmarks/run.sh", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"of {', '.join(PARTS)}; `peers` is all but the last three. By default all.",
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the results there")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="tiny sizes: only checks the results")
     mode.add_argument("--write-docs", action="store_true", help="update docs/performance.md")
     arguments = parser.parse_args()
-    if unknown := sorted(set(arguments.parts) - set(PARTS)):
+    if unknown := sorted(set(arguments.parts) - {*PARTS, "peers"}):
         parser.error(f"no part is called {unknown[0]}; choose from {', '.join(PARTS)}")
-    if arguments.write_docs and set(arguments.parts) not in (set(), *map(set, SECTIONS.values())):
-        sections = ", or just ".join(" and ".join(parts) for parts in SECTIONS.values())
-        parser.error(f"with --write-docs, name no part, or just {sections}")
+    together = set(PARTS) - set(APART)
+    if "peers" in arguments.parts:
+        arguments.parts += together
+    if arguments.write_docs and set() < together & set(arguments.parts) < together:
+        parser.error(f"with --write-docs, name no part, or some of peers, {', '.join(APART)}")
     arguments.parts = [part for part in PARTS if part in (arguments.parts or PARTS)]
     if arguments.chart and not chart.PANELS.keys() & arguments.parts:
         parser.error(f"--chart needs one of {', '.join(chart.PANELS)}")
@@ -153,7 +123,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     measured = measure(arguments.parts, arguments.quick)
-    caption = f"Medians on {hardware()}."
+    caption = f"Measured on {hardware()}."
     if arguments.quick:
         caption = "Tiny sizes: the results agree, and the times mean nothing."
     print(f"{caption}\n\n{results.markdown(measured)}")

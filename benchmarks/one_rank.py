@@ -23,8 +23,6 @@ def probes() -> ctypes.CDLL:
     library = ctypes.CDLL(str(Path(os.environ["RANKMETER_BIN"], "libbench_probes.so")))
     library.read_memory.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
     library.read_memory.restype = ctypes.c_uint32
-    library.write_scalars.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_int]
-    library.write_scalars.restype = None
     return library
 
 
@@ -41,15 +39,11 @@ def tensor_write(folder: Path, quick: bool) -> Samples:
             for tensor in tensors:
                 meter.write(tensor)
 
-        def by_name() -> None:
-            for tensor in tensors:
-                log.write("loss", tensor)
-
         def item() -> None:
             for tensor in tensors:
                 tensor.item()
 
-        work = {"rankmeter": write, "by name": by_name, "item": item}
+        work = {"rankmeter": write, "item": item}
         samples = interleave(work, 1 if quick else 31, len(tensors))
         mean = log.flush(1).result()["loss"].value
     np.testing.assert_allclose(mean, np.mean([tensor.item() for tensor in tensors]), rtol=1e-9)
@@ -135,37 +129,13 @@ def histogram(folder: Path, quick: bool) -> Samples:
     return samples
 
 
-def sink(folder: Path, quick: bool) -> Samples:
-    steps, meters = (2 if quick else 200), 100
-    names = [f"train/meter_{i}" for i in range(meters)]
-    library = probes()
-    our_folders = (folder / f"ours{i}" for i in itertools.count())
-    their_folders = (folder / f"torch{i}" for i in itertools.count())
-
-    def ours() -> None:
-        library.write_scalars(bytes(next(our_folders)), steps, meters)
-
-    def theirs() -> None:
-        with SummaryWriter(next(their_folders)) as writer:
-            for step in range(1, steps + 1):
-                for i, name in enumerate(names):
-                    writer.add_scalar(name, float(step + i), step)
-
-    samples = interleave({"rankmeter": ours, "torch": theirs}, 1 if quick else 7, steps * meters)
-    written = events.scalars(folder / "ours0")
-    np.testing.assert_equal(len(written), steps * meters)
-    np.testing.assert_equal(written, events.scalars(folder / "torch0"))
-    return samples
-
-
 def add_scalar(folder: Path, quick: bool) -> Samples:
     steps = 2 if quick else 100
-    tensors = {f"train/meter_{i}": tensor for i, tensor in enumerate(torch.rand(100).unbind())}
-    floats = {tag: tensor.item() for tag, tensor in tensors.items()}
-    work = {}
-    for kind, values in {"a float": floats, "a CPU tensor": tensors}.items():
-        for name, make in {kind: compat.SummaryWriter, f"{kind} torch": SummaryWriter}.items():
-            work[name] = make(folder / name), values, itertools.count(1)
+    floats = {f"train/meter_{i}": value for i, value in enumerate(torch.rand(100).tolist())}
+    makers = {"a float": compat.SummaryWriter, "a float torch": SummaryWriter}
+    work = {
+        name: (make(folder / name), floats, itertools.count(1)) for name, make in makers.items()
+    }
 
     def add(writer: SummaryWriter, values: dict[str, object], counter: Iterator[int]) -> None:
         for step in itertools.islice(counter, steps):
@@ -180,13 +150,11 @@ def add_scalar(folder: Path, quick: bool) -> Samples:
         work[name][0].flush()  # Its thread would go on in the next one's turn.
         if counts:
             samples[name].append(elapsed / calls)
-        if counts and name.startswith("a float"):
             samples[name.replace("a float", "cpu")].append((time.process_time() - began) / calls)
     for writer, _, _ in work.values():
         writer.close()
 
     expected = events.scalars(folder / "a float torch")
     np.testing.assert_equal(len(expected), calls * (2 if quick else 8))
-    for name in "a float", "a CPU tensor":
-        np.testing.assert_equal(events.scalars(folder / name) == expected, True)
+    np.testing.assert_equal(events.scalars(folder / "a float") == expected, True)
     return samples

@@ -1,7 +1,9 @@
-"""Five ways to log a window of scalar tensors: its means over all ranks, to TensorBoard."""
+"""Ways to log a window of scalar tensors: its means over all ranks, to TensorBoard."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import rankmeter
@@ -11,8 +13,8 @@ from torch.utils.tensorboard import SummaryWriter
 from torchmetrics import MeanMetric
 
 
-class NoLogging:
-    """The interface, and the baseline of the training loop."""
+class WindowLogger:
+    """What each way provides."""
 
     def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
         self.names = names
@@ -28,7 +30,7 @@ class NoLogging:
         pass
 
 
-class Rankmeter(NoLogging):
+class Rankmeter(WindowLogger):
     def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
         self.logger = rankmeter.Logger(
             folder, every=every, group=dist.group.WORLD, jsonl=False, console=False
@@ -48,7 +50,20 @@ class Rankmeter(NoLogging):
         self.logger.close()
 
 
-class Peer(NoLogging):
+class RankmeterByName(Rankmeter):
+    def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
+        super().__init__(folder, names, every)
+        self.names = names
+
+    def log(self, values: Sequence[torch.Tensor], step: int) -> None:
+        logger = self.logger
+        for name, value in zip(self.names, values, strict=True):
+            logger.write(name, value)
+        if (flush := logger.step(step)) is not None:
+            self.flush = flush
+
+
+class Peer(WindowLogger):
     """Keeps a list for each meter, and writes through torch's SummaryWriter on rank 0."""
 
     def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
@@ -142,10 +157,45 @@ class TorchMetrics(Peer):
         return means
 
 
+class OlmoCore(Peer):
+    """OLMo-core's own `record_metric` and `move_metrics`. Its trainer can leave the reduction to
+    another thread, so that is not timed."""
+
+    def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
+        super().__init__(folder, names, every)
+        sys.path.append(str(Path(sys.prefix).parent / "olmo-core-3.0"))  # See launch/packages.sh.
+        # It imports a downloader with the SDKs of two clouds, which its metrics never call.
+        sys.modules["cached_path"] = sys.modules["cached_path.schemes"] = mock.MagicMock()
+        from olmo_core import train
+
+        self.utils, self.mean, self.cpu = train.utils, train.ReduceType.mean, torch.device("cpu")
+        self.trainer = object.__new__(train.Trainer)  # A whole one would need a model and data.
+        self.trainer._metrics, self.trainer._metrics_reduce_type = {}, {}
+
+    def log(self, values: Sequence[torch.Tensor], step: int) -> None:
+        trainer, mean = self.trainer, self.mean
+        trainer.global_step = step
+        for name, value in zip(self.names, values, strict=True):
+            trainer.record_metric(name, value, mean)
+        if step % self.every == 0:
+            self.moved = self.utils.move_metrics(trainer._metrics, self.cpu)
+            trainer._metrics.clear()
+
+    def settle(self) -> None:
+        steps = self.utils.reduce_metrics(self.moved, self.trainer._metrics_reduce_type, self.cpu)
+        del self.moved
+        for name in self.names if self.writer else ():
+            mean = np.mean([values[name] for values in steps.values()])
+            self.writer.add_scalar(name, mean, max(steps))
+        super().settle()
+
+
 LOGGERS = {
     "rankmeter": Rankmeter,
+    "rankmeter, by name": RankmeterByName,
     "by hand, stacked": HandStacked,
     "by hand, `.item()`": HandItems,
+    "OLMo-core": OlmoCore,
     "Imaginaire-style": ImaginaireStyle,
     "TorchMetrics": TorchMetrics,
 }

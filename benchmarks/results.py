@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median, quantiles
+from statistics import median
 
 from timing import Samples
 
@@ -26,8 +26,12 @@ def duration(seconds: float) -> str:
     return f"{rounded(seconds / scale)} {unit}"
 
 
-def kilobytes(count: float) -> str:
-    return f"{rounded(count / 1000)} kB"
+def megabytes(count: float) -> str:
+    return f"{rounded(count / 1e6)} MB"
+
+
+def verdict(met: bool) -> str:
+    return "" if met else ", **missed**"
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,12 @@ class Comparison:
     def cells(self) -> list[str]:
         if self.less:
             met = self.theirs / self.ours >= self.less
-            ratio, target = f"{rounded(self.theirs / self.ours)}× less", f"{self.less:g}× less"
+            ratio, target = f"{rounded(self.theirs / self.ours)}× less", f"{self.less:g}×"
         else:
             met = self.ours / self.theirs <= self.at_most
-            ratio, target = f"{rounded(self.ours / self.theirs)}×", f"at most {self.at_most:.3g}×"
-        figures = [self.show(self.ours), self.peer, self.show(self.theirs)]
-        return [self.work, *figures, ratio, target, "yes" if met else "**no**"]
+            ratio, target = f"{rounded(self.ours / self.theirs)}×", f"≤{self.at_most:.3g}×"
+        peer, target = f"{self.peer}: {self.show(self.theirs)}", target + verdict(met)
+        return [self.work, self.show(self.ours), peer, ratio, target]
 
 
 def comparisons(part: str, samples: Samples) -> list[Comparison]:
@@ -61,44 +65,56 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
 
     match part:
         case "window":
-            work, cpu = "Python window, training thread", "Python window, CPU time of the process"
+            work, by_name = "Python window", "rankmeter, by name"
             fastest = min(BY_HAND, key=lambda name: medians[name])
             leanest = min(BY_HAND, key=lambda name: medians[f"{name} cpu"])
             return [
-                row(work, fastest, fastest, less=7),
+                row(work, fastest, fastest, less=14),
+                row(work, "OLMo-core", "OLMo-core", less=15),
                 row(work, "Imaginaire-style", "Imaginaire-style", less=150),
                 row(work, "TorchMetrics", "TorchMetrics", less=300),
-                row(cpu, leanest, f"{leanest} cpu", "rankmeter cpu", less=3),
+                row(f"{work}, by name", "our handles", "rankmeter", by_name, at_most=1.2),
+                row(f"{work}, CPU time", leanest, f"{leanest} cpu", "rankmeter cpu", less=3),
             ]
         case "tensor_write":
-            work, peer = "Python write of a scalar tensor", "`tensor.item()`"
+            return [row("Python write of a tensor", "`.item()`", "item", at_most=1.5)]
+        case "scalars":
+            peer = "a plain writer"
             return [
-                row(work, peer, "item", at_most=1.5),
-                row(f"{work}, by name", peer, "item", "by name", at_most=1.5),
+                row("Scalars at every step, CPU time", peer, "plain", "events", at_most=1),
+                row("The same with metrics.jsonl", peer, "plain", "jsonl", at_most=2),
+            ]
+        case "sparse":
+            work = "Writing and flushing 100 of 100,000 meters"
+            return [row(work, "100 of 100", "all thread", "few thread", at_most=1.5)]
+        case "names":
+            return [
+                row(work, "3,000 steps", f"short {ranks}", f"long {ranks}", at_most=12)
+                for ranks, work in enumerate(
+                    ("30,000 steps with new names, CPU time", "The same on 2 ranks"), 1
+                )
             ]
         case "write":
-            return [row("C++ write of a double", "a mutex and an append", "append", at_most=1)]
+            return [row("C++ write of a double", "a locked append", "append", at_most=1)]
         case "flush":
             return [row("C++ flush of 100 meters", "`MPI_Allreduce`", "allreduce", at_most=3)]
         case "statistics":
             work = "Statistics of 64M"
             return [
                 row(f"{work} float32", "reading the memory", "read", "float32", at_most=1 / 0.75),
-                row(f"{work} float32", "torch's sum, aminmax, norm", "torch", "float32", less=2.5),
+                row(f"{work} float32", "torch", "torch", "float32", less=2.5),
                 row(f"{work} bfloat16", "our float32", "float32", "bfloat16", at_most=1),
                 row(f"{work} float16", "our float32", "float32", "float16", at_most=1),
             ]
         case "squares":
-            peer = "reading the memory"
-            return [
-                row(f"`{kind}` of 64M float32", peer, "read", kind, at_most=1 / 0.85)
-                for kind in ("rms", "norm", "std")
-            ]
+            slowest = max(("rms", "norm", "std"), key=lambda kind: medians[kind])
+            work = "The slowest of `rms`, `norm` and `std`"
+            return [row(work, "reading the memory", "read", slowest, at_most=1 / 0.85)]
         case "masked":
             return [
                 row(
                     f"Mean of {size} float32, {mask} mask",
-                    "`(x * w).sum() / w.sum()`",
+                    "torch",
                     f"{size} {mask} torch",
                     f"{size} {mask}",
                     less=2,
@@ -122,18 +138,14 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
                 )
             ]
         case "histogram":
-            return [row("Histogram of 16M float32", "`add_histogram`", "torch", less=15)]
-        case "sink":
-            return [row("TensorBoard sink, each scalar", "`SummaryWriter`", "torch", less=400)]
+            return [row("Histogram of 16M float32", "`add_histogram`", "torch", less=18)]
         case "add_scalar":
             return [
-                row(f"`add_scalar` of {kind}", "torch's", f"{kind} torch", kind, less=10)
-                for kind in ("a float", "a CPU tensor")
-            ] + [
-                row("`add_scalar` and `flush`, all threads", "torch's", "cpu torch", "cpu", less=10)
+                row("`add_scalar` of a float", "torch's", "a float torch", "a float", less=10),
+                row("The same, CPU time", "torch's", "cpu torch", "cpu", less=10),
             ]
         case "growth":
-            costs = {"thread": "training thread", "cpu": "CPU time of the process", "heap": "heap"}
+            costs = {"thread": "training thread", "cpu": "CPU time", "heap": "heap"}
             return [
                 row(
                     f"10,000 meters, {label}",
@@ -141,43 +153,42 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
                     f"100 {cost}",
                     f"10000 {cost}",
                     at_most=100,
-                    show=kilobytes if cost == "heap" else duration,
+                    show=megabytes if cost == "heap" else duration,
                 )
                 for cost, label in costs.items()
             ]
     return []
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(line)} |" for line in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def training_table(samples: Samples) -> str:
-    bare = samples["no logging"]
-    rows = [["no logging", duration(median(bare)), "", ""]]
-    for name in sorted(samples.keys() - {"no logging"}, key=lambda name: median(samples[name])):
-        added = [step - base for step, base in zip(samples[name], bare, strict=True)]
-        low, middle, high = quantiles(added) if len(added) > 1 else added * 3
-        spread = f"{duration(low)} to {duration(high)}"
-        rows.append([name, duration(median(samples[name])), duration(middle), spread])
-    header = ["Logger", "Step", "Added to a step", "Quartiles of that"]
-    return table("A DDP training loop that writes 100 meters at each step", header, rows)
+def sizes_table(samples: Samples) -> str:
+    rows = [
+        [
+            " → ".join(f"{size:,.0f}" for size in samples[f"{case}: size"]) + f" {case}",
+            " → ".join(map(duration, samples[f"{case}: cpu"])),
+            " → ".join(map(megabytes, samples[f"{case}: memory"])),
+        ]
+        for case in dict.fromkeys(name.partition(": ")[0] for name in samples)
+    ]
+    return table(["Size", "CPU time", "Memory"], rows)
 
 
 def watch_table(samples: Samples) -> str:
     medians = {name: median(values) for name, values in samples.items()}
     step = medians[f"{BARE} step"]
-    rows = [[BARE, duration(step), "", "", "", ""]]
+    rows = []
     for way in (name.removesuffix(" rest") for name in samples if name.endswith(" rest")):
         if way != BARE:
             added = medians[f"{way} rest"] - medians[f"{BARE} rest"]
-            met = "yes" if added / step <= WATCH_TARGET else "**no**"
-            verdict = [f"at most {WATCH_TARGET:.0%}", met] if way == WATCHED else ["", ""]
-            whole = duration(medians[f"{way} step"])
-            rows.append([way, whole, duration(added), f"{added / step:+.1%}", *verdict])
-    header = ["Way", "Whole step, with its noise", "Added", "Share", "Target", "Met"]
-    return table("A training step of GPT-2's size", header, rows)
+            share = f"{added / step:+.1%}"
+            if way == WATCHED:
+                share += f" (target {WATCH_TARGET:.0%}{verdict(added / step <= WATCH_TARGET)})"
+            rows.append([way, duration(added), share])
+    return table(["Way", f"Added to a step of {duration(step)}", "Share"], rows)
 
 
 def reading_table(samples: Samples) -> str:
@@ -187,54 +198,32 @@ def reading_table(samples: Samples) -> str:
         ours = {way: median(samples[f"{shape}: {way}"]) for way in ("series", "show", "100 series")}
         peak = max(max(samples[f"{shape}: {way} memory"]) for way in ours) / 1e6
         met = bare / max(ours["series"], ours["show"]) >= READING_RATIO and peak < READING_MEGABYTES
-        times = [f"{duration(time)}, {rounded(bare / time)}× less" for time in ours.values()]
-        rows.append(
-            [shape, duration(bare), *times, f"{rounded(peak)} MB", "yes" if met else "**no**"]
-        )
-    target = f"`series` and `show` {READING_RATIO}× less, under {READING_MEGABYTES} MB"
-    header = [
-        "Run",
-        "`json.loads` loop",
-        "`read` and `series`",
-        "`show`",
-        "`read` and 100 `series`",
-    ]
-    return table("Reading a metrics.jsonl of 1 GB", [*header, "Peak memory", target], rows)
-
-
-def growth_table(samples: Samples) -> str:
-    rows = [
-        [
-            f"{meters:,}",
-            duration(median(samples[f"{meters} thread"])),
-            duration(median(samples[f"{meters} cpu"])),
-            kilobytes(median(samples[f"{meters} heap"])),
-        ]
-        for meters in METER_COUNTS
-    ]
-    header = ["Meters", "Training thread", "CPU time of the process", "Heap"]
-    return table("One write to each meter and a flush, in C++ on 2 ranks", header, rows)
+        times = [duration(time) for time in (bare, *ours.values())]
+        rows.append([shape + verdict(met), *times, f"{rounded(peak)} MB"])
+    return table(["Run", "`json.loads`", "`series`", "`show`", "100 `series`", "Memory"], rows)
 
 
 def traffic_table(samples: Samples) -> str:
-    """Each list of samples holds one figure for each of `TRAFFIC_RANKS` that was run."""
-
     def cell(key: str) -> str:
-        figures = [f"{figure:,.0f}" for figure in samples[key]]
-        return figures[0] if len(set(figures)) == 1 else " / ".join(figures)
+        """One figure if all the numbers of ranks agree."""
+        found = (samples.get(f"{key} {ranks}") for ranks in TRAFFIC_RANKS)
+        return " / ".join(dict.fromkeys(f"{figures[0]:,.0f}" for figures in found if figures))
 
-    columns = ["steady collectives", "steady bytes", "first collectives", "first bytes"]
-    rows = [[f"{n:,}", *(cell(f"{n} {column}") for column in columns)] for n in METER_COUNTS]
-    ranks = " / ".join(map(str, TRAFFIC_RANKS[: len(samples["100 steady bytes"])]))
-    header = ["Meters", "Collectives", "Bytes", "Collectives, new names", "Bytes, new names"]
-    return table(f"What one rank hands over in a flush, on {ranks} ranks", header, rows)
+    rows = [
+        [f"{meters:,}"]
+        + [
+            f"{cell(f'{meters} {window} bytes')} in {cell(f'{meters} {window} collectives')}"
+            for window in ("steady", "first")
+        ]
+        for meters in METER_COUNTS
+    ]
+    return table(["Meters", "A rank's bytes in all-reduces, each flush", "With new names"], rows)
 
 
-def markdown(results: Mapping[str, Samples], title: str = "Beside the peers") -> str:
+def markdown(results: Mapping[str, Samples]) -> str:
     rows = [row.cells() for part in results for row in comparisons(part, results[part])]
-    header = ["Work", "rankmeter", "Peer", "Peer's", "Ratio", "Target", "Met"]
-    tables = [table(title, header, rows)] if rows else []
-    others = {"training": training_table, "growth": growth_table, "traffic": traffic_table}
+    tables = [table(["Work", "rankmeter", "Beside", "Ratio", "Target"], rows)] if rows else []
+    others = {"traffic": traffic_table, "sizes": sizes_table}
     others |= {"watch": watch_table, "reading": reading_table}
     tables += [make(results[part]) for part, make in others.items() if part in results]
     return "\n\n".join(tables)

@@ -10,6 +10,7 @@ source "$(dirname "$0")/../launch/packages.sh"
 
 install_packages "${test_packages[@]}"
 install_python
+install_olmo_core
 
 build=$root/build/benchmarks
 use_compiler_cache "$root"

@@ -4,6 +4,13 @@
 
 Run tests/run.sh first, to build. The ranks reach a real store through a relay that counts the bytes
 in both directions. They start together, make a logger, and flush one meter ten times.
+
+Measured with all ranks on two busy cores. In Python a rank has at most 5 sockets, and the store
+carries 1,600 bytes for each rank to start 16 ranks, 2,500 to start 64, and none for a flush. In C++
+a rank has 2 sockets; a start takes 12,000 and 17,000 bytes, and a flush 2,100 and 2,300. Most of
+those bytes are the polls of ranks that wait: 4 a second in Python and 20 in C++. The mailbox is
+left out: one more socket on the primary, and on any rank that has had news or has waited half a
+second, which then reads one key five times a second.
 """
 
 import asyncio

@@ -17,7 +17,7 @@ demo_packages=("${library_packages[@]}" libopenmpi-dev openmpi-bin libcli11-dev 
 # shellcheck disable=SC2034  # For the scripts that source this one.
 test_packages=("${demo_packages[@]}" "${python_packages[@]}" git ccache patchelf libgtest-dev
   libgmock-dev librapidcheck-dev libbenchmark-dev libboost-context-dev nlohmann-json3-dev
-  util-linux mount hostname pkg-config clang-19)
+  protobuf-compiler util-linux mount hostname pkg-config clang-19)
 # shellcheck disable=SC2034
 lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
 
@@ -136,6 +136,12 @@ unpack_wheels() {
   "$venv/bin/python" -m pip install -q --disable-pip-version-check --no-deps \
     --target "$folder.part" "$@"
   mv "$folder.part" "$folder"
+}
+
+# A peer in the benchmarks. It asks for an older torch than ours, so it stays out of $venv.
+install_olmo_core() {
+  unpack_wheels "$cache/olmo-core-3.0" ai2-olmo-core==3.0.0 bettermap==1.3.1 \
+    dataclass-extensions==0.5.0 dill==0.4.0 importlib-resources==7.1.0
 }
 
 # conda-forge's compiler does not see /usr/include, where a distribution's nvcc has its headers. The

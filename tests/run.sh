@@ -96,6 +96,7 @@ install_cuda
 if [[ $preset == test ]]; then
   install_data || true
   install_neighbours || true
+  install_olmo_core || true
 fi
 
 use_compiler_cache "$root"

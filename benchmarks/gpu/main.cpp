@@ -1,5 +1,11 @@
 // Measures the device path, with one GPU for each MPI rank. The primary prints a line for each
 // figure. `--quick` only shows that the program works.
+//
+// Each figure is a median, and device times come from CUDA events. All but the gradients use the
+// public interface. The targets: reducing 256 MiB of float32, and GPT-2's 148 gradients, at 85% of
+// a device-to-device copy's bandwidth (counting its reads and writes); a histogram at 60%; `rms`
+// and `norm` at 85% of a plain sum's; a masked mean twice as fast as a multiplication and two sums;
+// 20 meters add under 0.2% to a 10 ms step. CUB's sum and HistogramRange are timed beside them.
 #include <fmt/format.h>
 #include <mpi.h>
 

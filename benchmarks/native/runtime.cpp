@@ -1,40 +1,26 @@
-// mpiexec bench_runtime write|flush|traffic|growth ROUNDS DIR: measures the C++ interface, and
-// writes rank 0's samples to DIR/samples.json. It fails if a result is wrong.
+// mpiexec bench_runtime PART ROUNDS DIR: measures the C++ interface, and writes rank 0's samples to
+// DIR/samples.json. It fails if a result is wrong. One round is a quick check, at small sizes.
 #include <malloc.h>
 
-#include <chrono>
-#include <cmath>
-#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "counting.hpp"
+#include "measuring.hpp"
 #include "rankmeter/mpi.hpp"
 #include "runtime/access.hpp"
+#include "whole_runs.hpp"
 
 namespace bench {
 namespace {
 
-using Path = std::filesystem::path;
-using Samples = std::map<std::string, std::vector<double>>;
-
 constexpr std::array meter_counts{100, 1'000, 10'000};
-
-template <typename Work>
-double seconds(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return rankmeter::Seconds(std::chrono::steady_clock::now() - start).count();
-}
-
-double process_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 double heap_bytes() {
 #if __GLIBC_PREREQ(2, 33)
@@ -45,19 +31,16 @@ double heap_bytes() {
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-void require_equal(double got, double wanted) {
-  if (std::abs(got - wanted) <= 1e-12 * std::abs(wanted)) return;
-  throw std::runtime_error("got " + std::to_string(got) + ", not " + std::to_string(wanted));
-}
-
 /// A logger whose every meter gets its rank's number, plus one, in each window.
 class Job {
  public:
-  Job(int meters, const Path& dir)
+  /// Beside each of the `meters` there are `idle` others, which nobody writes.
+  Job(int meters, const Path& dir, int idle = 0)
       : communicator_(std::make_shared<CountingCommunicator>(rankmeter::mpi(MPI_COMM_WORLD))),
         log_({.dir = dir, .every = 0, .jsonl = false, .console = false}, communicator_) {
     for (int i = 0; i < meters; ++i) {
       meters_.push_back(log_.meter("train/meter_" + std::to_string(i)));
+      for (int j = 0; j < idle; ++j) log_.meter("idle/" + std::to_string(i * idle + j));
     }
   }
 
@@ -87,7 +70,7 @@ class Job {
 
   /// Runs windows until the ranks' agreement on the names has taken effect.
   Traffic steady_window() {
-    for (int i = 0; i < 8; ++i) window();
+    for (int i = 0; i < 16; ++i) window();
     return window();
   }
 
@@ -209,17 +192,41 @@ Samples measure_growth(int rounds, const Path& dir) {
   return samples;
 }
 
+/// Windows in which 100 meters are written, out of 100 and out of 100,000.
+Samples measure_sparse(int rounds, const Path& dir) {
+  std::array jobs{Job(100, dir / "all"), Job(100, dir / "few", rounds > 1 ? 999 : 9)};
+  for (Job& job : jobs) job.steady_window();
+  Samples samples;
+  for (int round = 0; round < rounds; ++round) {
+    for (Job& job : jobs) {
+      const std::string name = &job == jobs.data() ? "all" : "few";
+      const double cpu_before = process_seconds();
+      samples[name + " thread"].push_back(seconds([&] {
+        job.write();
+        job.flush();
+      }));
+      job.drain();
+      samples[name + " cpu"].push_back(process_seconds() - cpu_before);
+    }
+  }
+  for (Job& job : jobs) {
+    job.window();
+    job.close();
+  }
+  return samples;
+}
+
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) {
   const std::map<std::string, bench::Samples (*)(int, const bench::Path&)> parts{
-      {"write", bench::time_write},
-      {"flush", bench::time_flush},
-      {"traffic", bench::count_traffic},
-      {"growth", bench::measure_growth}};
+      {"write", bench::time_write},      {"flush", bench::time_flush},
+      {"traffic", bench::count_traffic}, {"growth", bench::measure_growth},
+      {"sparse", bench::measure_sparse}, {"scalars", bench::time_scalars},
+      {"names", bench::time_new_names}};
   if (argc != 4 || !parts.contains(argv[1])) {
-    std::cerr << "usage: bench_runtime write|flush|traffic|growth ROUNDS DIR\n";
+    std::cerr << "usage: bench_runtime PART ROUNDS DIR\n";
     return 2;
   }
   int provided = 0;
