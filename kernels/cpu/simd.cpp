@@ -49,7 +49,8 @@ HWY_INLINE void add(Vector values, hn::Vec<Doubles> shift, hn::Vec<Doubles>& sum
     }
     sum = hn::Add(sum, hn::Add(lower, upper));
     if constexpr (Kept != Squares::none) {
-      squares = hn::MulAdd(lower, lower, hn::MulAdd(upper, upper, squares));
+      // The next vector waits only for the addition.
+      squares = hn::Add(squares, hn::MulAdd(lower, lower, hn::Mul(upper, upper)));
     }
 #endif
   }
