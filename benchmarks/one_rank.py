@@ -120,7 +120,7 @@ def histogram(folder: Path, quick: bool) -> Samples:
             "rankmeter": lambda: log.histogram("weights", values, next(steps)),
             "torch": lambda: writer.add_histogram("weights", values, next(steps)),
         }
-        samples = interleave(work, 1 if quick else 11)
+        samples = interleave(work, 1 if quick else 51)
 
     ours, theirs = (events.first_histogram(folder / name) for name in ("ours", "torch"))
     np.testing.assert_equal(events.occupied_buckets(ours), events.occupied_buckets(theirs))

@@ -65,7 +65,7 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
 
     match part:
         case "window":
-            work, by_name = "Python window", "rankmeter, by name"
+            work, by_name = "Python window", ("rankmeter, in turn", "rankmeter, by name, in turn")
             fastest = min(BY_HAND, key=lambda name: medians[name])
             leanest = min(BY_HAND, key=lambda name: medians[f"{name} cpu"])
             return [
@@ -73,7 +73,7 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
                 row(work, "OLMo-core", "OLMo-core", less=15),
                 row(work, "Imaginaire-style", "Imaginaire-style", less=150),
                 row(work, "TorchMetrics", "TorchMetrics", less=300),
-                row(f"{work}, by name", "our handles", "rankmeter", by_name, at_most=1.2),
+                row(f"{work}, by name", "our handles", *by_name, at_most=1.2),
                 row(f"{work}, CPU time", leanest, f"{leanest} cpu", "rankmeter cpu", less=3),
             ]
         case "tensor_write":

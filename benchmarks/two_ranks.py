@@ -84,6 +84,11 @@ def window(folder: Path, quick: bool) -> Samples:
         if counts:
             samples[f"{name} cpu"].append((time.process_time() - cpu_before) / windows)
             samples[name].append(statistics.median(elapsed))
+    # These two are so close that the machine's drift between rounds would hide their difference.
+    for name, counts in turns(["rankmeter", "rankmeter, by name"], 1 if quick else 300):
+        time_taken = contest.time_window(name, steps)
+        if counts:
+            samples[f"{name}, in turn"].append(time_taken)
     contest.close_and_check(values.double().mean(0))
     return samples
 
