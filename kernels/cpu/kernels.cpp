@@ -19,23 +19,26 @@ constexpr std::int64_t max_counted_in_place = 1024;
 /// The statistics and the counts take turns on pieces that stay in the L1 cache.
 constexpr std::size_t piece_size = PairCounter::max_piece;
 
-/// Adds the statistics to `bins`, and hands `count` the values as spans of float or double.
-template <typename Count>
-void scan(Runs& runs, Bins& bins, const Count& count) {
+/// Hands `take` each piece, as float32 or float64, with the statistics to add it to.
+template <typename Take>
+void scan_pieces(Runs& runs, Bins& bins, const Take& take) {
   Moments moments;
   Widener<piece_size> widen;
   for (Run run = runs.next(piece_size); run.size > 0; run = runs.next(piece_size)) {
-    const Run piece = widen(run);
-    if (piece.dtype == DType::float32) {
-      count(std::span(static_cast<const float*>(piece.data), piece.size));
-    } else {
-      count(std::span(static_cast<const double*>(piece.data), piece.size));
-    }
-    simd::measure(piece, Squares::about_zero, moments);  // Second, so that it waits for no memory.
+    take(widen(run), moments);
   }
   moments = repeated(moments, runs.repeats());
   merge(bins.summary, moments.values);
   bins.sum_squares += moments.squares;
+}
+
+/// Adds the statistics to `bins`, and hands `count` the values as spans of float or double.
+template <typename Count>
+void scan(Runs& runs, Bins& bins, const Count& count) {
+  scan_pieces(runs, bins, [&](const Run& piece, Moments& moments) {
+    with_span(piece, count);
+    simd::measure(piece, Squares::about_zero, moments);  // Second, so that it waits for no memory.
+  });
 }
 
 }  // namespace
@@ -58,7 +61,8 @@ void bin(const View& values, Bins& bins, std::span<const double> edges) {
     const auto counter = std::make_unique<BucketCounter>();
     if (PairCounter::suits(size / runs.repeats())) {
       const auto pairs = std::make_unique<PairCounter>(*counter);
-      scan(runs, bins, [&](auto piece) { pairs->count(piece); });
+      scan_pieces(runs, bins,
+                  [&](const Run& piece, Moments& moments) { pairs->count(piece, moments); });
       pairs->finish();
     } else {
       scan(runs, bins, [&](auto piece) { counter->count(piece); });

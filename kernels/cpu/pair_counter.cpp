@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cassert>
 #include <cmath>
+#include <span>
 
+#include "kernels/cpu/pieces.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace rankmeter::detail {
@@ -32,20 +34,27 @@ bool PairCounter::suits(std::int64_t size) {
   return size >= 1 << 19 && size <= std::int64_t{1} << 32 && simd::float_lanes() == 16;
 }
 
-void PairCounter::count(std::span<const float> piece) {
-  assert(piece.size() <= max_piece);
+void PairCounter::count(const Run& run, Moments& moments) {
+  assert(run.size <= max_piece);
+  const auto pass_on = [&] {
+    with_span(run, [&](auto values) { exact_.count(values); });
+    simd::measure(run, Squares::about_zero, moments);
+  };
+  if (run.dtype != DType::float32) return pass_on();
   if (pieces_to_pass_on_ > 0) {
     --pieces_to_pass_on_;
-    return exact_.count(piece);
+    return pass_on();
   }
   constexpr int pieces_between_tries = 63;
+  const std::span piece(static_cast<const float*>(run.data), run.size);
   if (first_slot_ == 0) first_slot_ = first_slot_for(piece);
   if (first_slot_ == 0) {
     pieces_to_pass_on_ = pieces_between_tries;
-    return exact_.count(piece);
+    return pass_on();
   }
 
-  const std::size_t others = simd::count_pairs(piece, first_slot_, counts_.data(), others_.data());
+  const std::size_t others =
+      simd::count_pairs(piece, first_slot_, counts_.data(), others_.data(), moments);
   exact_.count(std::span<const float>(others_.data(), others));
   // Such as the zeros of a sparse gradient, which would be handled twice.
   if (others > piece.size() / 8) pieces_to_pass_on_ = pieces_between_tries;

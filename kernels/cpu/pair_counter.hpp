@@ -4,9 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
+#include "kernels/common/moments.hpp"
 #include "kernels/cpu/buckets.hpp"
+#include "kernels/cpu/runs.hpp"
 
 namespace rankmeter::detail {
 
@@ -27,8 +28,8 @@ class PairCounter {
 
   explicit PairCounter(BucketCounter& exact) : exact_(exact) {}
 
-  void count(std::span<const float> piece);
-  void count(std::span<const double> piece) { exact_.count(piece); }
+  /// Also adds the piece to `moments`, with squares about zero. It is of float32 or float64.
+  void count(const Run& piece, Moments& moments);
   /// Hands its counts to the exact counter. Call it once, at the end.
   void finish();
 

@@ -5,6 +5,7 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/common/moments.hpp"
 #include "kernels/cpu/elements.hpp"
@@ -35,6 +36,16 @@ inline Moments repeated(Moments moments, std::int64_t repeats) {
   moments.values.nan_count *= times;
   moments.values.inf_count *= times;
   return scaled(moments, times);
+}
+
+/// Hands `use` a piece that a `Widener` gave, as a span of float or double.
+template <typename Use>
+void with_span(const Run& piece, const Use& use) {
+  if (piece.dtype == DType::float32) {
+    use(std::span(static_cast<const float*>(piece.data), piece.size));
+  } else {
+    use(std::span(static_cast<const double*>(piece.data), piece.size));
+  }
 }
 
 }  // namespace rankmeter::detail

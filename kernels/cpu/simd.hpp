@@ -22,9 +22,10 @@ void measure_weighted(const Run& values, const Run& weights, Squares squares, Mo
 void scan(const Run& run, bool hashes, Figures& figures);
 
 /// Increments a `PairCounter`'s counter for each two values. It copies those that get no code to
-/// `others`, which has room for all and one more, and returns how many they are.
+/// `others`, which has room for all and one more, and returns how many they are. It also does
+/// `measure` about zero, whose work hides behind the increments.
 std::size_t count_pairs(std::span<const float> values, int first_slot, std::uint32_t* counts,
-                        float* others);
+                        float* others, Moments& moments);
 /// Of a vector, in the instruction set that is in use.
 std::size_t float_lanes();
 

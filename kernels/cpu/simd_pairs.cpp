@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/pair_counter.hpp"
@@ -69,9 +70,23 @@ HWY_INLINE hn::Vec<Integers> codes_of(const float* values, float origin, std::ui
                         hn::Add(hn::Add(slot, slot), hn::ShiftRight<31>(bits)));
 }
 
+/// The statistics of values that are taken to be finite. A NaN or an Inf shows in the sum.
+template <typename Sums, typename Extremes>
+HWY_INLINE void add(const float* values, Sums& sum, Sums& squares, Extremes& min, Extremes& max) {
+  const hn::Rebind<float, Doubles> half;
+  const auto lower = hn::PromoteTo(Doubles(), hn::LoadU(half, values));
+  const auto upper = hn::PromoteTo(Doubles(), hn::LoadU(half, values + hn::Lanes(half)));
+  sum = hn::Add(sum, hn::Add(lower, upper));
+  squares = hn::MulAdd(lower, lower, hn::MulAdd(upper, upper, squares));
+  min = hn::Min(min, hn::LoadU(Floats(), values));
+  max = hn::Max(max, hn::LoadU(Floats(), values));
+}
+
 std::size_t count_run(std::span<const float> values, int first_slot, std::uint32_t* counts,
-                      float* others) {
+                      float* others, Moments& moments) {
   const Integers integers;
+  const Floats floats;
+  const Doubles doubles;
   const std::size_t width = hn::Lanes(integers);
   // A vector must have whole bytes of `unsure`, and two of them a part of one word.
   constexpr std::size_t word_bits = 64;
@@ -81,6 +96,10 @@ std::size_t count_run(std::span<const float> values, int first_slot, std::uint32
   HWY_ALIGN std::uint32_t pairs[PairCounter::max_piece / 2];  // NOLINT(*-avoid-c-arrays)
   std::array<std::uint64_t, PairCounter::max_piece / word_bits> unsure{};
   auto* const unsure_bytes = reinterpret_cast<std::uint8_t*>(unsure.data());
+  auto sum = hn::Zero(doubles);
+  auto squares = sum;
+  auto min = hn::Set(floats, std::numeric_limits<float>::infinity());
+  auto max = hn::Neg(min);
 
   // The increments trail the codes by some vectors, so that the scalar and the vector units work
   // at once and neither waits for the other.
@@ -89,6 +108,8 @@ std::size_t count_run(std::span<const float> values, int first_slot, std::uint32
     if (i < whole) {
       prefetch(&values[i], 2 * prefetch_bytes);
       prefetch(&values[i + width], 2 * prefetch_bytes);
+      add(&values[i], sum, squares, min, max);
+      add(&values[i + width], sum, squares, min, max);
       const auto first = codes_of(&values[i], origin, unsure_bytes + i / 8);
       const auto second = codes_of(&values[i + width], origin, unsure_bytes + (i + width) / 8);
       hn::Store(hn::Add(hn::Mul(first, hn::Set(integers, PairCounter::codes)), second), integers,
@@ -98,6 +119,17 @@ std::size_t count_run(std::span<const float> values, int first_slot, std::uint32
     const std::uint32_t* const due = pairs + (i - lag) / 2;
 #pragma GCC unroll 16
     for (std::size_t j = 0; j < width; ++j) ++counts[due[j]];
+  }
+
+  const Summary summary{.sum = hn::GetLane(hn::SumOfLanes(doubles, sum)),
+                        .count = static_cast<double>(whole),
+                        .min = hn::GetLane(hn::MinOfLanes(floats, min)),
+                        .max = hn::GetLane(hn::MaxOfLanes(floats, max))};
+  if (whole == values.size() && std::isfinite(summary.sum)) {
+    merge(moments, {summary, summary.count, hn::GetLane(hn::SumOfLanes(doubles, squares))},
+          Squares::about_zero);
+  } else {
+    measure({values.data(), DType::float32, values.size()}, Squares::about_zero, moments);
   }
 
   float* next = others;
@@ -129,8 +161,8 @@ HWY_EXPORT(count_run);
 HWY_EXPORT(count_lanes);
 
 std::size_t count_pairs(std::span<const float> values, int first_slot, std::uint32_t* counts,
-                        float* others) {
-  return HWY_DYNAMIC_DISPATCH(count_run)(values, first_slot, counts, others);
+                        float* others, Moments& moments) {
+  return HWY_DYNAMIC_DISPATCH(count_run)(values, first_slot, counts, others, moments);
 }
 
 std::size_t float_lanes() { return HWY_DYNAMIC_DISPATCH(count_lanes)(); }

@@ -7,9 +7,11 @@
 #include <limits>
 #include <memory>
 #include <random>
+#include <tuple>
 #include <vector>
 
 #include "kernels/cpu/kernels.hpp"
+#include "reference.hpp"
 #include "targets.hpp"
 
 namespace rankmeter::test {
@@ -36,10 +38,18 @@ auto counted_by_search(const std::vector<float>& values) {
 auto counted_in_pairs(std::span<const float> values, std::size_t piece = PairCounter::max_piece) {
   const auto exact = std::make_unique<detail::BucketCounter>();
   const auto pairs = std::make_unique<PairCounter>(*exact);
+  detail::Moments moments;
   for (std::size_t i = 0; i < values.size(); i += piece) {
-    pairs->count(values.subspan(i, std::min(piece, values.size() - i)));
+    pairs->count({&values[i], DType::float32, std::min(piece, values.size() - i)}, moments);
   }
   pairs->finish();
+  const detail::Bins wanted = reference(host_view(values)).bins;
+  const auto figures = [](const detail::Summary& of) {
+    return std::tuple(of.count, of.nan_count, of.inf_count, of.min, of.max);
+  };
+  EXPECT_EQ(figures(moments.values), figures(wanted.summary));
+  EXPECT_NEAR(moments.squares, wanted.sum_squares, 1e-11 * wanted.sum_squares);
+  EXPECT_NEAR(moments.values.sum, wanted.summary.sum, 1e-9 * std::sqrt(wanted.sum_squares));
   detail::Bins bins;
   exact->add_to(bins, 1);
   return bins.counts;
