@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "window/step_points.hpp"
+#include "window/points/step_points.hpp"
 
 namespace rankmeter::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/diagnostics.hpp"
 #include "base/wait_limit.hpp"
 #include "meters/meter_table.hpp"
+#include "window/points/step_points.hpp"
 #include "window/reduced_window.hpp"
-#include "window/step_points.hpp"
 #include "window/window.hpp"
 
 namespace rankmeter::detail {

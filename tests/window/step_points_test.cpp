@@ -1,4 +1,4 @@
-#include "window/step_points.hpp"
+#include "window/points/step_points.hpp"
 
 #include <gmock/gmock.h>
 

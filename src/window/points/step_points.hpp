@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include "window/point_group.hpp"
+#include "window/points/point_group.hpp"
 
 namespace rankmeter::detail {
 

@@ -1,4 +1,4 @@
-#include "window/point_group.hpp"
+#include "window/points/point_group.hpp"
 
 #include <algorithm>
 #include <cassert>
