@@ -338,7 +338,6 @@ class Incident:
     @property
     def note(self) -> str:
         """The first rank's `Logger.note` in that step."""
-    @property
     def message(self) -> str:
         """A sentence for people. Its words may change."""
 

@@ -77,7 +77,7 @@ void bind_incidents(nb::module_& module) {
       .field("host", &Incident::host, "The host of the first of those ranks.")
       .field("name", &Incident::name, "The meter, timer or parameter, if there is one.")
       .field("note", &Incident::note, "The first rank's `Logger.note` in that step.")
-      .field("message", &Incident::message, "A sentence for people. Its words may change.")
+      .called_field("message", &Incident::message, "A sentence for people. Its words may change.")
       .def("__str__", [](const Incident& self) { return self.message; });
 
   using detail::IncidentLimiter;

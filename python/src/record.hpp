@@ -22,7 +22,7 @@ class Record : public nb::class_<T> {
     this->def("__repr__", [fields = fields_](nb::handle self) { return represent(self, *fields); });
     this->def("__getstate__", [fields = fields_](nb::handle self) {
       nb::dict state;
-      for (const Field& field : *fields) state[field.name] = self.attr(field.name);
+      for (const Field& field : *fields) state[field.name] = field.of(self);
       return state;
     });
     this->def("__setstate__", [fields = fields_](T* self, const nb::dict& state) {
@@ -43,6 +43,16 @@ class Record : public nb::class_<T> {
   template <typename Member>
   Record& long_field(const char* name, Member T::* member, const char* doc) {
     return add(name, member, doc, Shown::no);
+  }
+
+  /// A member that is read by a call, as those of its name are in other classes.
+  template <typename Member>
+  Record& called_field(const char* name, Member T::* member, const char* doc) {
+    this->def(name, [member](const T& self) { return self.*member; }, doc);
+    keep(name, Shown::yes,
+         [member](T& self, nb::handle value) { self.*member = nb::cast<Member>(value); });
+    fields_->back().called = true;
+    return *this;
   }
 
   /// An enumeration, as one of its words.
@@ -82,6 +92,12 @@ class Record : public nb::class_<T> {
     const char* name;
     Shown shown;
     Restore restore;
+    bool called = false;
+
+    [[nodiscard]] nb::object of(nb::handle self) const {
+      const nb::object attribute = self.attr(name);
+      return called ? attribute() : attribute;
+    }
   };
 
   template <typename Member>
@@ -100,7 +116,7 @@ class Record : public nb::class_<T> {
     nb::list parts;
     for (const Field& field : fields) {
       if (field.shown == Shown::no) continue;
-      const nb::object value = self.attr(field.name);
+      const nb::object value = field.of(self);
       if (!value.is_none()) parts.append(nb::str("{}={!r}").format(field.name, value));
     }
     return nb::str("{}({})").format(self.type().attr("__name__"),

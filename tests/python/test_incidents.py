@@ -45,8 +45,8 @@ def test_a_stall_names_the_trainers_own_line_and_the_librarys():
         log.step(1)
         line, stall = sys._getframe().f_lineno, heard.get(timeout=PATIENCE)
     assert (stall.kind, stall.step, stall.ranks) == ("stall", 2, [0])
-    assert f"test_incidents.py:{line} in test_a_stall" in stall.message
-    assert ", inside threading.py:" in stall.message
+    assert f"test_incidents.py:{line} in test_a_stall" in stall.message()
+    assert ", inside threading.py:" in stall.message()
 
 
 def test_a_trainer_that_keeps_the_gil_is_reported_all_the_same(tmp_path):

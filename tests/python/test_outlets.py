@@ -228,13 +228,13 @@ def test_a_spike_reaches_every_outlet(tmp_path, capfd):
             log.step(step)
     (spike,) = told
     assert (spike.kind, spike.step) == ("spike", 73)
-    assert [incident.message for incident in sink.calls["incident"]] == [spike.message]
-    assert spike.message in capfd.readouterr().err
-    assert spike.message in dict(readers.text(tmp_path)["rankmeter/incidents"])[73]
+    assert [incident.message() for incident in sink.calls["incident"]] == [spike.message()]
+    assert spike.message() in capfd.readouterr().err
+    assert spike.message() in dict(readers.text(tmp_path)["rankmeter/incidents"])[73]
     shown = subprocess.check_output(
         [sys.executable, "-m", "rankmeter", "show", tmp_path], text=True
     )
-    assert spike.message in shown
+    assert spike.message() in shown
 
 
 WANDB = """

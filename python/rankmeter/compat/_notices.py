@@ -49,7 +49,7 @@ class Notices(PagingSink):
 
     def on_incident(self, incident: Incident) -> None:
         try:
-            _print(sys.stderr, [incident.message])
+            _print(sys.stderr, [incident.message()])
         finally:
             self._wandb.on_incident(incident)
 

@@ -76,7 +76,7 @@ class MlflowSink(PagingSink):
             self._add_tag("rankmeter.first_alert", alerts[0].message())
 
     def on_incident(self, incident: Incident) -> None:
-        self._add_tag(f"rankmeter.incident.{incident.kind}", incident.message)
+        self._add_tag(f"rankmeter.incident.{incident.kind}", incident.message())
 
     def on_hparams(self, values: HParams) -> None:
         for name, value in values.items():

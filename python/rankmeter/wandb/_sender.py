@@ -75,14 +75,14 @@ class Sender:
     def incident(self, incident: Incident, time: float) -> None:
         """A NaN goes as its meter's alert, so that its window's end does not call anyone again."""
         if incident.kind == "nonfinite":
-            self.alert(incident.name, incident.message, time)
+            self.alert(incident.name, incident.message(), time)
             return
         title = f"{incident.kind} at step {incident.step}"
         if incident.ranks:
             title += f" on rank {incident.ranks[0]}"
         if incident.name:
             title += f" in {incident.name}"
-        self._run.alert(title=_title("", title), text=incident.message, level="WARN")
+        self._run.alert(title=_title("", title), text=incident.message(), level="WARN")
 
     def configure(self, values: Mapping[str, object]) -> None:
         self._run.config.update(dict(values), allow_val_change=True)

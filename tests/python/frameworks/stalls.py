@@ -14,7 +14,7 @@ class Stalls(rankmeter.Sink):
         self.messages = []
 
     def on_incident(self, incident):
-        self.messages.append(incident.message)
+        self.messages.append(incident.message())
 
     def name(self, function):
         return any(f"in {function}" in message for message in self.messages)
