@@ -25,7 +25,7 @@ __all__ = ["Watch", "WeightStats", "log_module", "watch", "weight_stats"]
 
 
 class Watch(Shared):
-    """What `watch` returns. Call it from the training thread.
+    """What `watch` returns; do not make one yourself. Call it from the training thread.
 
     A deep copy of its holder shares it, and it goes on watching the original model. In a pickle it
     is removed, as the model's hooks are.

@@ -27,6 +27,7 @@ struct Torch {
   const ExchangeApi* api = nullptr;  // From torch 2.10 on.
   std::optional<Native> native;
   ScalarReader scalars;
+  const void* dense_class = nullptr;  // The `class_of` an ordinary tensor.
   PyObject* is_cpu = nullptr;
   PyObject* ndim = nullptr;
   PyObject* item = nullptr;
@@ -45,6 +46,12 @@ bool is_tensor_subclass(nb::handle object) {
 
 /// The `at::Tensor` that follows the object's header.
 const void* payload(nb::handle tensor) { return tensor.ptr() + 1; }
+
+/// The virtual table of its `TensorImpl`. A nested or a functional tensor has the Python type of
+/// any other, but a class of its own, and its value need not lie at its address.
+const void* class_of(nb::handle tensor) {
+  return **static_cast<const void* const* const*>(payload(tensor));
+}
 
 /// Nothing unless this torch has them, and lays its objects out as we expect.
 std::optional<Native> find_native(nb::handle plain, nb::handle negated) {
@@ -209,7 +216,7 @@ bool read_quick_number(PyObject* object, double& number) noexcept {
     return found.has_value();
   };
   if (!is_plain_tensor(object)) return take(plain_number(object));
-  if (torch.native && torch.scalars.usable()) {
+  if (torch.native && torch.scalars.usable() && class_of(object) == torch.dense_class) {
     return !torch.native->is_neg(payload(object)) && torch.scalars.read(payload(object), number);
   }
   if (torch.api == nullptr) return take(number_by_item(object));
@@ -227,6 +234,7 @@ void trust_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle p
            .is_cpu = PyUnicode_InternFromString("is_cpu"),
            .ndim = PyUnicode_InternFromString("ndim"),
            .item = PyUnicode_InternFromString("item")};
+  if (torch.native) torch.dense_class = class_of(plain);
 }
 
 }  // namespace rankmeter::python

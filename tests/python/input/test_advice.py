@@ -40,6 +40,26 @@ def test_the_advice_for_a_value_gives_its_elements_and_no_others(name):
         expect_reading(report[kind], [1, 2, 4])
 
 
+def test_a_nested_tensor_of_one_element_is_refused_too():
+    second = torch.nested.nested_tensor([torch.tensor([1.0, 3.0])]).chunk(2, -1)[1]
+    with quiet_logger() as log:
+        log.write("x", torch.tensor(5.0))  # From the first tensor on, scalars take a shortcut.
+        for write in log.meter("x").write, lambda value: log.write("x", value):
+            with pytest.raises(TypeError, match="unbind"):
+                write(second)
+        assert log.flush(1).result()["x"].count == 1
+
+
+def test_an_export_without_dynamo_is_told_that_it_cannot_write():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            log.write("x", x)
+            return x + 1
+
+    with quiet_logger() as log, pytest.raises(TypeError, match="exported program cannot write"):
+        torch.export.export(Model(), (torch.ones(2),), strict=False)
+
+
 @pytest.mark.parametrize(("kind", "exact"), [("min", 1), ("max", 4), ("last", 7 / 3)])
 def test_the_advice_for_a_kind_without_weights_leaves_masked_elements_out(kind, exact):
     with pytest.raises(ValueError, match=r"values\.masked_select\(weight != 0\)"):
