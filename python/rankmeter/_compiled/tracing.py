@@ -1,5 +1,6 @@
 """What Dynamo traces in place of the calls that write. Importing this tells it to."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -102,15 +103,16 @@ def _is_distributed(tensor: object) -> bool:
 
 
 def before_each_compile(action: Callable[[], None]) -> None:
-    """As `torch._dynamo.on_compile_start`, whose callbacks `torch.compiler.reset` would drop."""
-    handler: Any = torch._dynamo.callback_handler
-    install = handler.install_callbacks
+    """`on_compile_start` would miss `aot_compile`, and all after `torch.compiler.reset`."""
+    converter: Any = torch._dynamo.convert_frame
+    compile_frame = converter.compile_frame
 
-    def act_and_install(*arguments: Any, **keywords: Any) -> Any:
+    @functools.wraps(compile_frame)
+    def act_and_compile(*arguments: Any, **keywords: Any) -> Any:
         action()
-        return install(*arguments, **keywords)
+        return compile_frame(*arguments, **keywords)
 
-    handler.install_callbacks = act_and_install
+    converter.compile_frame = act_and_compile
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]

@@ -158,3 +158,14 @@ def test_torch_compile_traces_it_however_it_is_reached(log):
         for _ in range(2):
             forward(torch.ones(()))
         assert (total(log), total(doubling)) == (222, 2)
+
+
+@pytest.mark.needs(torch="2.16")
+def test_a_compile_ahead_of_time_traces_it_too(log):
+    def forward(x):
+        log.write("x", x)
+        return x + 1
+
+    x = torch.tensor(3.0)
+    torch.compile(forward, fullgraph=True, backend="eager").aot_compile(((x,), {}))(x)
+    assert total(log) == 3
