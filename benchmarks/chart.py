@@ -5,14 +5,14 @@ from pathlib import Path
 from statistics import median
 
 from matplotlib.figure import Figure
-from results import BY_HAND, duration
+from results import BY_HAND, UNWRITTEN, duration
 from timing import Samples
 
 # For each part: its title, and the samples that it shows with their labels. Ours comes first.
 PANELS = {
     "window": (
         "One window of 100 meters × 50 tensors on 2 ranks, training thread",
-        {name: name for name in ("rankmeter", "rankmeter, by name", *BY_HAND, "OLMo-core")},
+        {name: name for name in ("rankmeter", UNWRITTEN, *BY_HAND, "OLMo-core")},
     ),
     "scalars": (
         "2,000 steps of 100 scalars from C++ to closed files, CPU time",

@@ -82,11 +82,14 @@ class Peer(WindowLogger):
         self.record(values)
         if step % self.every:
             return
-        for name, mean in zip(self.names, self.means(), strict=True):
-            if self.writer:
-                self.writer.add_scalar(name, mean, step)
+        self.write(self.means(), step)
         for buffer in self.buffers:
             buffer.clear()
+
+    def write(self, means: Sequence[float], step: int) -> None:
+        if self.writer:
+            for name, mean in zip(self.names, means, strict=True):
+                self.writer.add_scalar(name, mean, step)
 
     def settle(self) -> None:
         if self.writer:
@@ -126,6 +129,18 @@ class HandItems(Peer):
         return mean_over_ranks(torch.from_numpy(packed))
 
 
+class HandItemsUnwritten(HandItems):
+    """The same, as if another thread called `add_scalar` at no cost to training."""
+
+    def write(self, means: Sequence[float], step: int) -> None:
+        self.due = means, step
+
+    def settle(self) -> None:
+        super().write(*self.due)
+        super().settle()
+        dist.barrier()  # Or the other rank would wait for this writing, in its next all-reduce.
+
+
 class ImaginaireStyle(Peer):
     """For each meter: a vector of its values, an all-reduce of it, and a finite check."""
 
@@ -158,8 +173,7 @@ class TorchMetrics(Peer):
 
 
 class OlmoCore(Peer):
-    """OLMo-core's own `record_metric` and `move_metrics`. Its trainer can leave the reduction to
-    another thread, so that is not timed."""
+    """OLMo-core's own metrics. Only its `record_metric` is timed."""
 
     def __init__(self, folder: Path, names: Sequence[str], every: int) -> None:
         super().__init__(folder, names, every)
@@ -177,16 +191,13 @@ class OlmoCore(Peer):
         trainer.global_step = step
         for name, value in zip(self.names, values, strict=True):
             trainer.record_metric(name, value, mean)
-        if step % self.every == 0:
-            self.moved = self.utils.move_metrics(trainer._metrics, self.cpu)
-            trainer._metrics.clear()
 
     def settle(self) -> None:
-        steps = self.utils.reduce_metrics(self.moved, self.trainer._metrics_reduce_type, self.cpu)
-        del self.moved
-        for name in self.names if self.writer else ():
-            mean = np.mean([values[name] for values in steps.values()])
-            self.writer.add_scalar(name, mean, max(steps))
+        moved = self.utils.move_metrics(self.trainer._metrics, self.cpu)
+        self.trainer._metrics.clear()
+        steps = self.utils.reduce_metrics(moved, self.trainer._metrics_reduce_type, self.cpu)
+        means = [np.mean([values[name] for values in steps.values()]) for name in self.names]
+        self.write(means, max(steps))
         super().settle()
 
 
@@ -195,6 +206,7 @@ LOGGERS = {
     "rankmeter, by name": RankmeterByName,
     "by hand, stacked": HandStacked,
     "by hand, `.item()`": HandItems,
+    "by hand, unwritten": HandItemsUnwritten,
     "OLMo-core": OlmoCore,
     "Imaginaire-style": ImaginaireStyle,
     "TorchMetrics": TorchMetrics,

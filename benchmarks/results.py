@@ -10,6 +10,7 @@ METER_COUNTS = (100, 1_000, 10_000)
 TRAFFIC_RANKS = (2, 4, 8)
 MASKED_BITS = {"64M": 26, "1M": 20}  # Beyond the caches, and within the last.
 BY_HAND = ("by hand, stacked", "by hand, `.item()`")
+UNWRITTEN = "by hand, unwritten"
 BARE, WATCHED = "no watching", "`watch`"
 WATCH_TARGET = 0.02  # Of a step.
 READING_RATIO, READING_MEGABYTES = 3, 300
@@ -70,6 +71,7 @@ def comparisons(part: str, samples: Samples) -> list[Comparison]:
             leanest = min(BY_HAND, key=lambda name: medians[f"{name} cpu"])
             return [
                 row(work, fastest, fastest, less=14),
+                row(work, UNWRITTEN, UNWRITTEN, less=1),
                 row(work, "OLMo-core", "OLMo-core", less=15),
                 row(work, "Imaginaire-style", "Imaginaire-style", less=150),
                 row(work, "TorchMetrics", "TorchMetrics", less=300),
