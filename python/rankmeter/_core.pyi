@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, final
+from typing import Any, Literal, TypeAlias, final
 
 from ._reading.records import Kind as LineKind
 from ._transport.link import Link
@@ -716,9 +716,7 @@ class SummaryLog:
     def close(self) -> None: ...
     def leave(self) -> None: ...
 
-_Write = TypeVar("_Write", bound=Callable[..., None])
-
-def with_quick_writes(write: _Write, /) -> _Write: ...
+def with_quick_writes(write: Callable[..., None], /) -> Callable[..., None]: ...
 def sum_of_squares(logger: Logger, tensors: Sequence[Value], out: Value, /) -> bool: ...
 def open_per_meter(
     options: dict[str, object],
