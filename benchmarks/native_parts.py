@@ -12,15 +12,15 @@ import rankmeter
 from results import TRAFFIC_RANKS
 from timing import Samples
 
-# The numbers of ranks that each part runs on, and its rounds.
+# For each part, the numbers of ranks that it runs on, and its rounds on each.
 PARTS = {
-    "scalars": ((1,), 15),
-    "write": ((1,), 201),
-    "flush": ((2,), 2001),
-    "sparse": ((2,), 501),
-    "names": ((1, 2), 3),
-    "growth": ((2,), 7),
-    "traffic": (TRAFFIC_RANKS, 1),
+    "scalars": {1: 15},
+    "write": {1: 201},
+    "flush": {2: 2001},
+    "sparse": {2: 501},
+    "names": {1: 31, 2: 3},
+    "growth": {2: 7},
+    "traffic": dict.fromkeys(TRAFFIC_RANKS, 1),
 }
 
 
@@ -43,10 +43,10 @@ def check_names(folder: Path) -> None:
 
 def measure(part: str, folder: Path, quick: bool) -> Samples:
     """Where a part has several numbers of ranks, each name ends with that number."""
-    sizes, rounds = PARTS[part]
+    sizes = list(PARTS[part].items())
     program = Path(os.environ["RANKMETER_BIN"], "bench_runtime")
     samples: Samples = defaultdict(list)
-    for ranks in sizes[: 1 if quick and part == "traffic" else None]:
+    for ranks, rounds in sizes[: 1 if quick and part == "traffic" else None]:
         own = folder / str(ranks)
         own.mkdir()
         command = ["mpiexec", "-n", str(ranks), program, part, str(1 if quick else rounds), own]
