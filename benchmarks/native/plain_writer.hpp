@@ -39,7 +39,7 @@ class PlainWriter {
     const std::lock_guard lock(mutex_);
     for (const std::string_view piece :
          {bytes_of(length), bytes_of(length_crc), std::string_view(bytes), bytes_of(crc)}) {
-      file_.write(piece.data(), std::ssize(piece));
+      file_.write(piece.data(), static_cast<std::streamsize>(piece.size()));
     }
   }
 
