@@ -38,12 +38,6 @@ Message& Message::add_integer(int field, std::int64_t value) {
   return *this;
 }
 
-Message& Message::add_float(int field, float value) {
-  append<Encoder::WriteLittleEndian32ToArray>(bytes_, field, WireType::fixed32,
-                                              std::bit_cast<std::uint32_t>(value));
-  return *this;
-}
-
 Message& Message::add_double(int field, double value) {
   append<Encoder::WriteLittleEndian64ToArray>(bytes_, field, WireType::fixed64,
                                               std::bit_cast<std::uint64_t>(value));

@@ -15,11 +15,10 @@ class Message {
  public:
   /// Also for a bool or an enum.
   Message& add_integer(int field, std::int64_t value);
-  Message& add_float(int field, float value);
   Message& add_double(int field, double value);
   Message& add_bytes(int field, std::string_view bytes);
   Message& add_message(int field, const Message& inner) { return add_bytes(field, inner.bytes_); }
-  /// The same as a message of `add_bytes` and `add_float`, in one step.
+  /// Adds a message of a name and a float, in one step.
   Message& add_named_float(int field, int name_field, std::string_view name, int value_field,
                            float value);
   template <typename Number>
