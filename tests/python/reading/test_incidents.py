@@ -53,7 +53,8 @@ def test_the_record_has_a_repr_a_pickle_and_its_message_as_text(tmp_path):
     (row,) = rankmeter.read(tmp_path).incidents
     record = pickle.loads(pickle.dumps(stored_incident(row)))
     assert type(record) is rankmeter.Incident
-    assert {key: getattr(record, key) for key in row} == row
+    fields = {key: getattr(record, key) for key in row}
+    assert fields | {"message": record.message()} == row
     assert str(record) == "a stall"
     assert repr(record).startswith("Incident(kind='stall', step=3, time=1000.0, ranks=[1, 2], ")
 
