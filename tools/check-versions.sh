@@ -18,7 +18,7 @@ cd "$root"
 # their day. transformers 4.57.0 was withdrawn.
 oldest=(torch==2.4.0 accelerate==1.3.0 lightning==2.5.0 pytorch-lightning==2.5.0 mlflow==2.20.0
   pandas==1.5.0 transformers==4.57.1 wandb==0.19.0 'numpy<2' tensorboard==2.17.0 moviepy==1.0.3)
-tests='^(python\.|transports\.(python|launchers)|compatibility\.(pickles|stored_run))'
+tests='^(python\.|transports\.(python|meeting|launchers)|compatibility\.(pickles|stored_run))'
 
 case ${1-} in
   oldest)

@@ -27,7 +27,8 @@ class Session:
     name: str = ""
     """Begins their keys. No earlier start of the job has used it."""
     agreed: bool = False
-    last_epoch: int | None = None
+    epochs: set[int] = dataclasses.field(default_factory=set)
+    """Those whose keys may still be in the store."""
 
 
 class Meeting:
@@ -46,9 +47,12 @@ class Meeting:
         session.name = session.name or self._find_name(store)
         if self.given_up.is_set():
             raise GivenUp
-        if session.last_epoch is not None:
-            self.tidy(store, session.last_epoch)
-        session.last_epoch = self._epoch
+        # Each meeting has a thread, so a later one may have begun by now.
+        for epoch in session.epochs.copy():
+            if epoch < self._epoch:
+                self.tidy(store, epoch)
+                session.epochs.discard(epoch)
+        session.epochs.add(self._epoch)
         plan = self._lead(store, own) if session.rank == 0 else self._follow(store, own)
         session.agreed = True
         return plan

@@ -7,5 +7,6 @@ rankmeter_test(transports.mpi COMMAND $<TARGET_FILE:transport_tests> RANKS 10 SA
 if(RANKMETER_PYTHON)
   add_dependencies(tests.transports rankmeter_python)
   rankmeter_pytest(transports.python test_links.py SLOW)
+  rankmeter_pytest(transports.meeting test_meeting.py)
   rankmeter_pytest(transports.launchers test_launchers.py)
 endif()
