@@ -8,7 +8,10 @@ _UNWRAPPING = {
     "NestedTensor": "pass torch.cat([part.flatten() for part in tensor.unbind()])",
     "MaskedTensor": "pass tensor.get_data(), weight=tensor.get_mask(); where no weight is taken, "
     "pass only the unmasked elements",
-    "FakeTensor": "it has no values, so an exported program cannot write to a logger",
+    **dict.fromkeys(
+        ("FakeTensor", "FunctionalTensor"),  # torch 2.4 exports with the second.
+        "it has no values, so an exported program cannot write to a logger",
+    ),
     "DTensor": "in place of a list of them, pass torch.stack(tensors)",
 }
 
