@@ -19,6 +19,8 @@ void bind_results(nb::module_& module);
 void bind_meter(nb::module_& module);
 /// Logger and Flush.
 void bind_logger(nb::module_& module);
+/// What rankmeter/compat/_per_meter.py calls.
+void bind_per_meter_logging(nb::module_& module);
 /// ModelWatch and sum_of_squares.
 void bind_watch(nb::module_& module);
 

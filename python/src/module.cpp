@@ -54,6 +54,7 @@ NB_MODULE(_core, module) {
   bind_meter(module);
   bind_communicators(module);
   bind_logger(module);
+  bind_per_meter_logging(module);
   bind_watch(module);
   bind_socket_tree(module);
   bind_summary_log(module);
