@@ -26,6 +26,7 @@ class Session:
     size: int
     name: str = ""
     """Begins their keys. No earlier start of the job has used it."""
+    naming: threading.Lock = dataclasses.field(default_factory=threading.Lock)
     agreed: bool = False
     epochs: set[int] = dataclasses.field(default_factory=set)
     """Those whose keys may still be in the store."""
@@ -44,7 +45,10 @@ class Meeting:
     def attend(self, store: Any, own: str | None) -> dict[str, Any]:
         """Waits for all ranks. Returns the other arguments of `addresses.choose`."""
         session = self._session
-        session.name = session.name or self._find_name(store)
+        if not session.name:
+            name = self._find_name(store)
+            with session.naming:  # A later meeting may have found and used another by now.
+                session.name = session.name or name
         if self.given_up.is_set():
             raise GivenUp
         # Each meeting has a thread, so a later one may have begun by now.

@@ -51,12 +51,13 @@ class Connection:
         try:
             own = self._reach(trainer_store)
             store = trainer_store.connect(prefix)
-            with contextlib.suppress(GivenUp):
+            try:
                 self.tree = self._connect(store, own)
-            if meeting.given_up.is_set():
-                self.tree = None
-                # It may have set keys after the next meeting had looked for them.
-                meeting.tidy(store, self._epoch)
+            finally:
+                if meeting.given_up.is_set():
+                    self.tree = None
+                    # It may have set keys after the next meeting had looked for them.
+                    meeting.tidy(store, self._epoch)
         except GivenUp:
             pass
         except Exception as error:

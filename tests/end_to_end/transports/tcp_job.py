@@ -8,7 +8,7 @@ import time
 
 import pytest
 import torch.distributed as dist
-from link_contract import abandon, check_mailbox, check_restart, expect_sum, until
+from link_contract import abandon, check_mailbox, check_restart, doubles, expect_sum, until
 from rankmeter import _core
 from rankmeter._transport import tcp
 from torch.testing._internal.distributed import fake_pg  # noqa: F401  Registers the back end.
@@ -49,10 +49,14 @@ def check_an_all_reduce_outlasts_the_timeout():
 
 
 def check_a_missing_rank_is_named():
-    link = new_link(timeout=0.5)
+    link = new_link(timeout=2)
     if rank == 0:
+        link.start(doubles(1), doubles(1))
+        assert not link.poll()
+        # On a busy machine its thread may need longer than the timeout to get this far.
+        until(lambda: link._connection.obstacle == "rank 1 has not come")
         with pytest.raises(RuntimeError, match="rank 1 has not come"):
-            expect_sum(link, 1)
+            until(link.poll)
     link.abandon()
 
 
@@ -66,6 +70,8 @@ def check_ranks_meet_whatever_an_earlier_start_left():
             abandon(link)
         barrier()
         link.abandon()
+        for connection in link._given_up:  # As when its process has ended.
+            until(connection.ended.is_set)
         barrier()
 
 

@@ -54,3 +54,17 @@ def test_a_meeting_that_is_overtaken_neither_deletes_nor_strands_the_next_ones_k
 
     Meeting(session, 3).attend(store, None)
     assert epochs_with_keys() == [3]
+
+
+def test_a_first_meeting_that_is_overtaken_leaves_the_name_that_the_next_has_offered():
+    session, store = Session(rank=0, size=1), dist.HashStore()
+
+    def overtake():
+        slow.given_up.set()
+        Meeting(session, 1).attend(store, None)
+
+    slow = Meeting(session, 0)
+    slow.given_up.is_set = interrupted(slow.given_up.is_set, by=overtake)
+    with pytest.raises(GivenUp):
+        slow.attend(store, None)
+    assert session.name.encode() == store.get("offer").split()[0]
