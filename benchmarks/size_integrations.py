@@ -154,7 +154,10 @@ def wandb_meters(meters: int) -> Run:
 
     def run(folder: Path) -> tuple[str, int]:
         with tracked:
-            return send_reports(folder, meters, WandbSink(tracked))
+            name, points = send_reports(folder, meters, WandbSink(tracked))
+            last_value = rankmeter.read(folder).series(name)[points]
+            np.testing.assert_equal(tracked.summary[name], last_value)
+        return name, points
 
     return run
 
