@@ -120,8 +120,10 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
 
 def _introduce() -> None:
     _dynamo.exempt(globals().values())
-    probe = torch.empty(1, device="cpu")
-    _core.trust_torch(torch.Tensor, torch.nn.Parameter, probe, torch._neg_view(probe))
+    # The first write may come inside a transform or an export, whose tensors are not plain.
+    with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
+        probe = torch.empty(1, device="cpu")
+        _core.trust_torch(torch.Tensor, torch.nn.Parameter, probe, torch._neg_view(probe))
 
 
 _introduce()
