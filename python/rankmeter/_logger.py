@@ -489,7 +489,8 @@ class Logger(_copies.Shared):
             self._finalizer.cancel()
 
 
-Logger.write = _core.with_quick_writes(Logger.write)  # type: ignore[method-assign]
+QUICK_WRITE = _core.with_quick_writes(Logger.write)
+Logger.write = QUICK_WRITE  # type: ignore[method-assign]
 
 
 def to_mapping(name: object, value: object) -> dict[str, Any]:

@@ -41,10 +41,10 @@ def _skip_recomputation() -> None:
 
 def _unwrap_write() -> None:
     """Dynamo cannot see through the wrapper that makes numbers quick to write by name."""
-    from .._logger import Logger
+    from .._logger import QUICK_WRITE, Logger
 
-    if vars(Logger)["write"] is not Logger.write:
-        Logger.write = Logger.write  # type: ignore[method-assign]
+    if vars(Logger)["write"] is QUICK_WRITE:  # Reading `Logger.write` does not always unwrap it.
+        Logger.write = QUICK_WRITE.__get__(None, Logger)  # type: ignore[method-assign]
 
 
 def _meet_dynamo() -> None:

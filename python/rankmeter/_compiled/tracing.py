@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._core import Meter
-from .._logger import _ABSENT, Logger, to_mapping
+from .._logger import _ABSENT, QUICK_WRITE, Logger, to_mapping
 from .._values.limits import how_to_unwrap
 from .._values.mappings import flatten, is_mapping
 from . import TRACED, operator
@@ -20,7 +20,7 @@ def _meter_write(self: Meter, /, value: Any, weight: Any = 1) -> None:
     _write(ticket(self, "meter"), [value], weight)
 
 
-def write(self: Logger, name: Any, value: Any, weight: Any) -> None:
+def write(self: Logger, name: Any, value: Any = _ABSENT, weight: Any = _ABSENT) -> None:
     value, weight = unguarded(value), unguarded(weight)  # Even `is` would guard on a number.
     if weight is _ABSENT:
         weight = 1
@@ -116,4 +116,5 @@ def before_each_compile(action: Callable[[], None]) -> None:
 
 
 torch.compiler.substitute_in_graph(Meter.write)(_meter_write)  # type: ignore[arg-type]
+torch.compiler.substitute_in_graph(QUICK_WRITE)(write)  # For a program that has kept it.
 trace_as_true(TRACED)

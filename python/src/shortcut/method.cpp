@@ -7,12 +7,12 @@
 namespace rankmeter::python {
 namespace {
 
-/// It lives as long as its class, which is for good.
 struct Method {
   PyObject header;
   vectorcallfunc call;
   PyObject* function;
   Shortcut shortcut;
+  PyObject* weak_references;  // As to a function. torch.compile takes one.
 };
 
 Method& method_of(PyObject* self) { return *reinterpret_cast<Method*>(self); }
@@ -35,11 +35,21 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
   return PyObject_GetAttr(method_of(self).function, name);
 }
 
+void destroy(PyObject* self) {
+  PyTypeObject* const type = Py_TYPE(self);
+  PyObject_ClearWeakRefs(self);
+  Py_DECREF(method_of(self).function);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
 PyTypeObject* make_type() {
-  static std::array<PyMemberDef, 2> members{{
+  static std::array<PyMemberDef, 3> members{{
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Method, call), READONLY, nullptr},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Method, weak_references), READONLY, nullptr},
   }};
-  static std::array<PyType_Slot, 5> slots{{
+  static std::array<PyType_Slot, 6> slots{{
+      {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
       {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
       {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},

@@ -14,7 +14,8 @@ using Shortcut = bool (*)(PyObject* const* arguments, std::size_t count,
                           PyObject* keywords) noexcept;
 
 /// What a class holds in place of `function`. `object.method(...)` tries the shortcut, and then
-/// calls `function`. All else sees only `function`: `inspect`, `mock` and pickles.
+/// calls `function`. All else sees only `function`: `inspect`, `mock` and pickles. But from Python
+/// 3.12 on, a line that has read `Class.method` before gets this, which passes for the function.
 nb::object with_shortcut(nb::handle function, Shortcut shortcut);
 
 }  // namespace rankmeter::python

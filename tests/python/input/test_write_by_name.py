@@ -12,7 +12,9 @@ import pytest
 import torch
 from python.recording import quiet_logger
 from python.versions import WRITES_IN_GRAPHS
-from rankmeter import Logger, _core
+from rankmeter import Logger
+from rankmeter._logger import QUICK_WRITE
+from rankmeter._values import tensors
 
 
 @pytest.fixture
@@ -62,10 +64,18 @@ def test_a_number_enters_no_python_function_and_a_later_compile_sees_a_plain_met
     assert (calls == 0, value) == (WRITES_IN_GRAPHS, 4425)
 
 
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.functionalize])
+def test_a_first_write_inside_a_transform_still_learns_what_plain_tensors_look_like(transform):
+    with mock.patch.object(tensors._core, "trust_torch") as trust:
+        transform(lambda x: tensors._introduce() or x.sum())(torch.ones(1))
+    for probe in trust.call_args.args[2:]:
+        assert not torch._C._functorch.is_functorch_wrapped_tensor(probe)
+
+
 @pytest.fixture(autouse=True)
 def with_the_shortcut(monkeypatch):
     quiet_logger().close()  # The first logger may take it away.
-    monkeypatch.setattr(Logger, "write", _core.with_quick_writes(Logger.write))
+    monkeypatch.setattr(Logger, "write", QUICK_WRITE)
 
 
 def test_every_other_form_of_call_still_counts_once(log):
@@ -143,7 +153,7 @@ def test_it_can_be_mocked_and_overridden(log):
 
 def test_torch_compile_traces_it_however_it_is_reached(log):
     if not WRITES_IN_GRAPHS:  # There the shortcut goes as soon as Dynamo is imported.
-        Logger.write = Logger.write
+        Logger.write = QUICK_WRITE.__get__(None, Logger)
     bound = log.write
     with Doubling(console=False) as doubling:
 
@@ -158,6 +168,21 @@ def test_torch_compile_traces_it_however_it_is_reached(log):
         for _ in range(2):
             forward(torch.ones(()))
         assert (total(log), total(doubling)) == (222, 2)
+
+
+@pytest.mark.needs(torch="2.16")
+def test_a_program_that_has_kept_the_shortcut_compiles(log):
+    kept = vars(Logger)["write"]  # From Python 3.12 on, `Logger.write` in a loop gives this too.
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def forward(x):
+        kept(log, "x", x)
+        kept(log, {"x": x}, weight=10)
+        return x + 1
+
+    for _ in range(2):
+        forward(torch.ones(()))
+    assert total(log) == 22
 
 
 @pytest.mark.needs(torch="2.16")
