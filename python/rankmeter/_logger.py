@@ -23,7 +23,13 @@ from ._values.pictures import is_picture, to_pixels, unmasked
 from ._values.resolve import resolve
 
 _Self = TypeVar("_Self", bound="Logger")
-_ABSENT: Any = object()
+
+
+class _Absent:
+    """Test for it by type: torch 2.10 cannot compile `is` between it and a number that changes."""
+
+
+_ABSENT: Any = _Absent()
 
 
 class Logger(_copies.Shared):
@@ -239,10 +245,12 @@ class Logger(_copies.Shared):
         """
         if TRACED is True:
             _compiled.tracing.write(self, name, value, weight)
-        elif isinstance(name, str) and value is not _ABSENT:
-            self._native.write(name, value, 1 if weight is _ABSENT else weight)
+        elif isinstance(name, str) and type(value) is not _Absent:
+            self._native.write(name, value, 1 if type(weight) is _Absent else weight)
         else:
-            self._native.write_all(to_mapping(name, value), 1 if weight is _ABSENT else weight)
+            self._native.write_all(
+                to_mapping(name, value), 1 if type(weight) is _Absent else weight
+            )
 
     def write_each(self, name: str, values: Value, weight: Value = 1) -> None:
         """Writes element i of a vector to the meter `<name>/<i>`, with one launch on a GPU.
@@ -499,7 +507,7 @@ def to_mapping(name: object, value: object) -> dict[str, Any]:
         raise TypeError(f"{name}: write needs a value")
     if type(name) is not dict and not isinstance(name, Mapping):  # The second test is slow.
         raise TypeError(f"write takes a name or a mapping, not {type(name).__name__}")
-    if value is not _ABSENT:
+    if type(value) is not _Absent:
         raise TypeError("write takes no step; for a mapping's weight, say weight=")
     return dict(name)
 
