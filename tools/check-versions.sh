@@ -2,13 +2,15 @@
 # Runs the Python tests at both ends of the versions that we support, and prints what it tried.
 # It needs no root. CI does not run it: a row takes half an hour of one core, and 7 GB of the cache.
 #
-#   tools/check-versions.sh [oldest|newest] [CTEST_ARGUMENT...]
+#   tools/check-versions.sh [oldest|newest|TORCH_VERSION] [CTEST_ARGUMENT...]
 #
+# A version such as 2.10 tests that torch on Python 3.12. Such rows share one folder of the cache.
+# They take the oldest transformers, since the newest needs a recent torch.
 # PYTEST_ADDOPTS reaches pytest.
 #
 # The oldest row leaves out 36 of about 1,500 tests, which need something that torch 2.4 lacks. Its
 # jobs of several ranks also leave out FSDP2, torch's pipeline schedules and DDP's cuts in a watched
-# graph. Accelerate 1.0.0 has been run once by itself. Versions between the two rows were not tried.
+# graph. Accelerate 1.0.0 has been run once by itself.
 set -euo pipefail
 # shellcheck source=launch/packages.sh
 source "$(dirname "$0")/../launch/packages.sh"
@@ -20,23 +22,22 @@ oldest=(torch==2.4.0 accelerate==1.3.0 lightning==2.5.0 pytorch-lightning==2.5.0
   pandas==1.5.0 transformers==4.57.1 wandb==0.19.0 'numpy<2' tensorboard==2.17.0 moviepy==1.0.3)
 tests='^(python\.|transports\.(python|meeting|launchers)|compatibility\.(pickles|stored_run))'
 
-case ${1-} in
-  oldest)
-    version=3.10
-    mapfile -t packages < <(sed '/^#/d; s/==.*//' tests/requirements.txt)
-    packages+=("${oldest[@]}")
-    ;;
+mapfile -t packages < <(sed '/^#/d; s/==.*//' tests/requirements.txt)
+name=${1-}
+case $name in
+  oldest) version=3.10 packages+=("${oldest[@]}") ;;
+  2.[0-9]*) version=3.12 name=between packages+=("torch==$1.*" transformers==4.57.1) ;;
   newest) version=3.14 packages=(-r tests/requirements.txt) ;;
   -h | --help) sed -n '2,/^[^#]/s/^# \?//p' tools/check-versions.sh && exit ;;
-  [!-]*) say "There is no row $1. Name oldest or newest." && exit 2 ;;
+  [!-]*) say "There is no row $1. Name oldest, newest or a version of torch." && exit 2 ;;
   *)
     status=0
     for row in oldest newest; do tools/check-versions.sh "$row" "$@" || status=$?; done
     exit "$status"
     ;;
 esac
-python=$cache/versions-$1/bin/python
-build=build/versions-$1
+python=$cache/versions-$name/bin/python
+build=build/versions-$name
 shift
 
 install_packages "${test_packages[@]}"

@@ -1,4 +1,4 @@
-"""What older packages lack. tools/check-versions.sh runs the tests with the oldest."""
+"""What older packages lack. tools/check-versions.sh runs the tests with them."""
 
 import functools
 import importlib.metadata
@@ -20,4 +20,4 @@ def only_with(**oldest):
 
 
 WRITES_IN_GRAPHS = has(torch="2.16")  # Before, a write or a watch breaks the graph.
-FSDP2 = has(torch="2.6")  # Before, it runs on GPUs alone.
+FSDP2 = has(torch="2.7")  # Before, it runs on GPUs alone.

@@ -2,8 +2,11 @@
 
 That is so before torch 2.16. It costs speed and may change the last bits of training, but not the
 figures or alerts. Under `fullgraph=True` the graph stays whole, and a warning says that its modules
-are not watched. With torch 2.4, remove the watch before a strict `torch.export`, which fails on a
-`Sequential` with hooks.
+are not watched.
+
+Before torch 2.10, two faults of torch's meet any such hook. A strict `torch.export` fails on a
+`Sequential`, so remove the watch first. And a break in `child`, as in `self.method(self.child(x))`,
+recompiles at each call up to Dynamo's limit, at which a checkpoint around it fails.
 """
 
 import warnings

@@ -93,7 +93,7 @@ def check_writes_survive_the_cuts_that_ddp_makes_in_a_graph():
     assert counter.frame_count == 3 or not WRITES_IN_GRAPHS
 
 
-@only_with(torch="2.6")
+@only_with(torch="2.7")
 def check_sharded_blocks_write_from_their_graph():
     def shard(model):
         for block in model:

@@ -141,7 +141,7 @@ def check_write_each_counts_copies_once_and_refuses_shards(rank, dir):
     assert [report[f"load/{i}"].value for i in range(6)] == (loads * weights).tolist()
 
 
-@only_with(torch="2.6")
+@only_with(torch="2.7")
 def check_a_norm_meter_gives_what_a_sharded_gradients_norm_cannot(rank, dir):
     for mesh in LINE, GRID:
         model = fsdp.fully_shard(nn.Linear(5, 3), mesh=mesh)

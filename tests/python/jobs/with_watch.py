@@ -127,7 +127,7 @@ def check_figures_under_ddp(rank, dir):
     compare(views, rank, make=partly_frozen)
 
 
-@only_with(torch="2.6")
+@only_with(torch="2.7")
 def check_figures_under_fsdp2(rank, dir):
     compare(fsdp2, rank)
     compare(functools.partial(fsdp2, over=mesh(2, 2)), rank, make=partly_frozen)
@@ -150,7 +150,7 @@ def check_figures_under_tensor_parallelism(rank, dir):
     compare(sequence_parallel, 0, ranks=1)
 
 
-@only_with(torch="2.6")
+@only_with(torch="2.7")
 def check_figures_under_fsdp2_with_tensor_parallelism(rank, dir):
     grid = mesh(2, 2)
     compare(lambda model: fsdp2(tensor_parallel(model, grid["inner"]), grid["outer"]), rank // 2, 2)

@@ -157,7 +157,7 @@ def check_a_nan_has_its_true_step_and_rank(accelerator, rank, dir):
     assert (origin["phase"], origin["step"], origin["rank"]) == ("input", 5, 1)
 
 
-@only_with(torch="2.6", accelerate="1.6")
+@only_with(torch="2.7", accelerate="1.6")
 def check_fsdp2_has_the_norm_of_the_whole_model(accelerator, rank, dir):
     """Accelerate offers FSDP only on a GPU, so its state is set by hand."""
     plugin = accelerate.FullyShardedDataParallelPlugin(fsdp_version=2)

@@ -137,7 +137,7 @@ def check_sharded(dir, make_trainer):
         assert len(norms) == 3 and rig.series(run, "grad/total") == pytest.approx(norms, rel=1e-5)
 
 
-@only_with(torch="2.6", accelerate="1.6")
+@only_with(torch="2.7", accelerate="1.6")
 def check_fsdp2_through_accelerate(dir):
     @contextlib.contextmanager
     def make_trainer(*args, **kwargs):
@@ -156,7 +156,7 @@ def check_fsdp2_through_accelerate(dir):
     check_sharded(dir, make_trainer)
 
 
-@only_with(torch="2.6", transformers="5")
+@only_with(torch="2.7", transformers="5")
 def check_fsdp2_through_transformers(dir):
     @contextlib.contextmanager
     def make_trainer(*args, **kwargs):

@@ -113,7 +113,7 @@ def cut_by_ddp(model, layers, backend):
     return torch.compile(ddp, backend=backend)
 
 
-@only_with(torch="2.5")  # Before, DDP cannot cut a graph that holds a `Function`.
+@only_with(torch="2.6")  # Before, DDP cannot cut a graph that holds a `Function`.
 def check_ddp_may_cut_the_graph_inside_a_module():
     model, counter = Model(), CompileCounterWithBackend("aot_eager")
     check_data_parallel(model, cut_by_ddp(model, model.body.layers, counter), model.body.layers[1])
@@ -125,7 +125,7 @@ def check_ddp_may_cut_the_graph_inside_a_module():
         check_negative_infinities(model, run, watched)
 
 
-@only_with(torch="2.6")
+@only_with(torch="2.7")
 def check_fsdp2_around_compiled_and_checkpointed_layers():
     model = Model()
     layer = model.body.layers[1]
@@ -135,7 +135,7 @@ def check_fsdp2_around_compiled_and_checkpointed_layers():
     check_data_parallel(model, fsdp.fully_shard(model, mesh=MESH), layer)
 
 
-@only_with(torch="2.7")
+@only_with(torch="2.10")  # In 2.9, any schedule aborts over Gloo.
 def check_a_pipelines_search_for_its_shapes_is_not_read():
     for backend in None, "aot_eager":
         model = mlp()[2 * RANK : 2 * RANK + 2]

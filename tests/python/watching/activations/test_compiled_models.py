@@ -61,7 +61,8 @@ def test_a_whole_model_is_one_graph_with_the_same_figures_and_origins(backend, r
         "wrapped",
         "in place",
         "around a checkpoint",
-        pytest.param("in a checkpoint", marks=pytest.mark.needs(torch="2.5")),
+        # Before, any graph break in the arguments of `self.spoil` recompiles at each call.
+        pytest.param("in a checkpoint", marks=pytest.mark.needs(torch="2.10")),
     ],
 )
 def test_layers_that_are_compiled_one_by_one_share_a_graph(how):

@@ -99,7 +99,7 @@ def test_a_parametrized_model_is_copied_without_its_watch():
         lambda model: torch.export.export(model, (batch(),), strict=False).module(),
         pytest.param(
             lambda model: torch.export.export(model, (batch(),), strict=True).module(),
-            marks=pytest.mark.needs(torch="2.5"),  # Before, any hook on a `Sequential` ends it.
+            marks=pytest.mark.needs(torch="2.10"),  # Before, any hook in a `Sequential` ends it.
         ),
         # These two are public only in older versions of torch.
         lambda model: torch.jit._trace.trace(model, batch(), check_trace=False),
