@@ -245,12 +245,13 @@ class Logger(_copies.Shared):
         """
         if TRACED is True:
             _compiled.tracing.write(self, name, value, weight)
-        elif isinstance(name, str) and type(value) is not _Absent:
-            self._native.write(name, value, 1 if type(weight) is _Absent else weight)
+            return
+        if type(weight) is _Absent:  # type: ignore[comparison-overlap]
+            weight = 1
+        if isinstance(name, str) and type(value) is not _Absent:
+            self._native.write(name, value, weight)
         else:
-            self._native.write_all(
-                to_mapping(name, value), 1 if type(weight) is _Absent else weight
-            )
+            self._native.write_all(to_mapping(name, value), weight)
 
     def write_each(self, name: str, values: Value, weight: Value = 1) -> None:
         """Writes element i of a vector to the meter `<name>/<i>`, with one launch on a GPU.
