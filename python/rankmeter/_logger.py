@@ -23,13 +23,7 @@ from ._values.pictures import is_picture, to_pixels, unmasked
 from ._values.resolve import resolve
 
 _Self = TypeVar("_Self", bound="Logger")
-
-
-class _Absent:
-    """Test for it by type: torch 2.10 cannot compile `is` between it and a number that changes."""
-
-
-_ABSENT: Any = _Absent()
+_ABSENT: Any = object()
 
 
 class Logger(_copies.Shared):
@@ -246,9 +240,10 @@ class Logger(_copies.Shared):
         if TRACED is True:
             _compiled.tracing.write(self, name, value, weight)
             return
-        if type(weight) is _Absent:  # type: ignore[comparison-overlap]
+        # The type comes first: torch 2.10 cannot compile this `is` for a number that changes.
+        if type(weight) is object and weight is _ABSENT:
             weight = 1
-        if isinstance(name, str) and type(value) is not _Absent:
+        if isinstance(name, str) and (type(value) is not object or value is not _ABSENT):
             self._native.write(name, value, weight)
         else:
             self._native.write_all(to_mapping(name, value), weight)
@@ -508,7 +503,7 @@ def to_mapping(name: object, value: object) -> dict[str, Any]:
         raise TypeError(f"{name}: write needs a value")
     if type(name) is not dict and not isinstance(name, Mapping):  # The second test is slow.
         raise TypeError(f"write takes a name or a mapping, not {type(name).__name__}")
-    if type(value) is not _Absent:
+    if type(value) is not object or value is not _ABSENT:
         raise TypeError("write takes no step; for a mapping's weight, say weight=")
     return dict(name)
 
